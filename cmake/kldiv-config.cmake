@@ -1,0 +1,5 @@
+include(CMakeFindDependencyMacro)
+find_dependency(hwy)
+find_dependency(fmt)
+find_dependency(OpenMP COMPONENTS CXX)
+include("${CMAKE_CURRENT_LIST_DIR}/kldiv-targets.cmake")

@@ -1,0 +1,82 @@
+// Divergences between the rows of two arrays.
+//
+// The last axis holds the classes, and the leading axes broadcast as in NumPy. Each result has a
+// relative error under 1e-12 if a side is f64, and under 1e-5 otherwise. A row that holds a NaN
+// gives NaN; any other row that is not a distribution throws RowError.
+#pragma once
+
+#include <numbers>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "kldiv/array.h"
+#include "kldiv/error.h"
+
+namespace kldiv {
+
+enum class Kind {
+  probs,   ///< Non-negative and summing to 1, within what the dtype's rounding explains
+  counts,  ///< Any non-negative weights
+  logits,  ///< Log-probabilities up to a constant; -inf is a probability of 0
+  labels,  ///< The i64 index of the one certain class of each row, with no axis of classes
+};
+
+std::string_view name_of(Kind kind);
+Kind parse_kind(std::string_view name);
+
+struct Input {
+  View values;
+  Kind kind;
+};
+
+inline Input probs(View values) { return {std::move(values), Kind::probs}; }
+inline Input counts(View values) { return {std::move(values), Kind::counts}; }
+inline Input logits(View values) { return {std::move(values), Kind::logits}; }
+inline Input labels(View values) { return {std::move(values), Kind::labels}; }
+
+enum class Measure { kl, js, cross_entropy, entropy, total_variation };
+
+std::string_view name_of(Measure measure);
+
+struct Options {
+  double temperature = 1;         ///< Divides the logits, on each side that has them
+  double base = std::numbers::e;  ///< Of the logarithm: 2 gives bits
+  double beta = 0.5;              ///< P's weight in the mixture of `js`
+};
+
+/// Where to write the gradient of each row's value in a side's logits. A view has the broadcast
+/// shape and any floating-point dtype, and overlaps no input.
+struct Gradients {
+  std::optional<MutableView> p{};
+  std::optional<MutableView> q{};
+};
+
+/// The broadcast leading axes, then the number of classes.
+Shape broadcast_shape(Measure measure, const Input& p, const Input& q);
+
+/// Writes one value a row, in row-major order. `kl` and `js` also have gradients. For the entropy,
+/// pass the same input twice.
+void evaluate(Measure measure, const Input& p, const Input& q, std::span<double> values,
+              const Options& options = {}, const Gradients& gradients = {});
+
+/// KL(P‖Q) = Σ p·log(p/q).
+std::vector<double> kl(const Input& p, const Input& q, const Options& options = {},
+                       const Gradients& gradients = {});
+
+/// β·KL(P‖M) + (1 − β)·KL(Q‖M), with M = βP + (1 − β)Q: the divergence, not its root.
+std::vector<double> js(const Input& p, const Input& q, const Options& options = {},
+                       const Gradients& gradients = {});
+
+/// −Σ p·log q.
+std::vector<double> cross_entropy(const Input& p, const Input& q, const Options& options = {});
+
+/// −Σ p·log p.
+std::vector<double> entropy(const Input& p, const Options& options = {});
+
+/// Σ|p − q|/2, whatever the base.
+std::vector<double> total_variation(const Input& p, const Input& q, const Options& options = {});
+
+}  // namespace kldiv

@@ -1,0 +1,9 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
+  bindings/divergence.cpp
+  bindings/module.cpp
+)
+target_link_libraries(_core PRIVATE kldiv::kldiv kldiv_flags)
+install(TARGETS _core LIBRARY DESTINATION kldiv)

@@ -1,0 +1,29 @@
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+#include "kldiv/error.h"
+#include "kldiv/runtime.h"
+
+namespace nb = nanobind;
+
+NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*unused*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const kldiv::Error& error) {
+      PyErr_SetString(PyExc_ValueError, error.what());
+    }
+  });
+
+  module.def("version", &kldiv::version);
+  module.def("set_num_threads", &kldiv::set_num_threads, nb::arg("count"),
+             "Use at most this many threads; 0 follows OMP_NUM_THREADS. No result depends on it.");
+  module.def("num_threads", &kldiv::num_threads, "The most threads that a call uses.");
+  module.def("instruction_sets", &kldiv::instruction_sets,
+             "The instruction sets that this machine runs, fastest first.");
+  module.def("instruction_set", &kldiv::instruction_set, "The instruction set in use.");
+  module.def("set_instruction_set", &kldiv::set_instruction_set, nb::arg("name"),
+             "Use one of instruction_sets().");
+  kldiv::python::bind_divergence(module);
+}

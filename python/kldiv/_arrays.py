@@ -1,0 +1,50 @@
+"""Turns what users pass into the NumPy arrays that the extension takes, copying only if it must."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+_FLOATS = frozenset(map(np.dtype, (np.float64, np.float32, np.float16)))
+
+
+def to_array(values: ArrayLike, kind: str, name: str) -> NDArray[Any]:
+    """An array of f64, f32, f16, bf16 viewed as uint16, or int64 labels."""
+    if type(values) is not np.ndarray:
+        torch = sys.modules.get("torch")
+        if torch is not None and isinstance(values, torch.Tensor):
+            if values.device.type != "cpu":
+                raise ValueError(f"{name} must be on the CPU, but is on {values.device}.")
+            if values.dtype == torch.bfloat16 and kind != "labels":
+                bits: NDArray[np.uint16] = values.detach().view(torch.uint16).numpy()
+                return bits
+            values = values.numpy(force=True)
+        elif np.ma.is_masked(values):
+            raise ValueError(f"{name} has masked entries. Fill them with 0, or logits with -inf.")
+    array = np.asarray(values)
+    dtype = array.dtype
+    if kind == "labels":
+        if dtype.kind not in "iub" and array.size:
+            raise TypeError(f"{name} holds labels, which must be integers, but are {dtype}.")
+        array = array.astype(np.int64, copy=False)
+    elif dtype not in _FLOATS:
+        if dtype.name == "bfloat16":
+            array = array.view(np.uint16)
+        elif dtype.kind == "f" and dtype.newbyteorder() in _FLOATS:
+            array = array.astype(dtype.newbyteorder())
+        elif np.can_cast(dtype, np.float64, "same_kind"):
+            array = array.astype(np.float64)
+        else:
+            raise TypeError(f"{name} must hold real numbers, but holds {dtype}.")
+    # The strides of a field of a record array need not be whole elements.
+    if not array.flags.forc and any(stride % array.itemsize for stride in array.strides):
+        return array.copy()
+    return array
+
+
+def classes_last(array: NDArray[Any], axis: int, rank: int) -> NDArray[Any]:
+    """Move `axis` of the broadcast shape to the end. A vector is always one distribution."""
+    if array.ndim <= 1:
+        return array
+    return np.moveaxis(array[(np.newaxis,) * (rank - array.ndim)], axis, -1)

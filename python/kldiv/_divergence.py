@@ -1,0 +1,172 @@
+"""Divergences between the rows of two arrays."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kldiv import _core
+from kldiv._arrays import classes_last, to_array
+from kldiv._core import Measure
+
+Kind = Literal["probs", "counts", "logits", "labels"]
+Kinds = Kind | tuple[Kind, Kind]
+Values = float | NDArray[np.float64]
+Gradient = NDArray[np.float32] | NDArray[np.float64]
+
+
+def _evaluate(
+    measure: Measure,
+    p: ArrayLike,
+    q: ArrayLike,
+    kind: Kinds,
+    axis: int,
+    temperature: float,
+    base: float | None = None,
+    beta: float = 0.5,
+    wrt: str | None = None,
+) -> Any:
+    kinds = (kind, kind) if isinstance(kind, str) else kind
+    if not isinstance(kinds, (tuple, list)) or len(kinds) != 2:
+        raise ValueError(f"kind must be one kind or a pair of them, but is {kind!r}.")
+    p_kind, q_kind = kinds
+    first = to_array(p, p_kind, "p")
+    second = first if q is p and p_kind == q_kind else to_array(q, q_kind, "q")
+    if axis != -1:
+        rank = max(first.ndim + (p_kind == "labels"), second.ndim + (q_kind == "labels"))
+        if not -rank <= axis < rank:
+            raise np.exceptions.AxisError(axis, rank)
+        first = first if p_kind == "labels" else classes_last(first, axis, rank)
+        second = second if q_kind == "labels" else classes_last(second, axis, rank)
+    return _core.evaluate(measure, first, p_kind, second, q_kind, temperature, base, beta, wrt)
+
+
+def _with_gradient(
+    measure: Measure,
+    p: ArrayLike,
+    q: ArrayLike,
+    kind: Kinds,
+    axis: int,
+    temperature: float,
+    beta: float,
+    wrt: str,
+) -> tuple[Values, Gradient]:
+    if wrt not in ("p", "q"):
+        raise ValueError(f'wrt must be "p" or "q", but is {wrt!r}.')
+    values, gradient = _evaluate(measure, p, q, kind, axis, temperature, None, beta, wrt)
+    return values, gradient if axis == -1 else np.moveaxis(gradient, -1, axis)
+
+
+def kl(
+    p: ArrayLike,
+    q: ArrayLike,
+    *,
+    kind: Kinds = "probs",
+    axis: int = -1,
+    temperature: float = 1.0,
+    base: float | None = None,
+) -> Values:
+    """KL(P‖Q) = Σ p·log(p/q) along `axis`: a float for one row, else a float64 array.
+
+    Args:
+        p, q: Lists, NumPy arrays or CPU tensors. Their other axes broadcast.
+        kind: What they hold, or a pair with one for each: "probs" (summing to 1), "counts" (any
+            non-negative weights), "logits" (log-probabilities too) or "labels" (class indices).
+        axis: The axis of classes.
+        temperature: Divides the logits, on each side that has them.
+        base: Of the logarithm. The default gives nats, and 2 gives bits.
+
+    Raises:
+        ValueError: For a row that is not a distribution. A row that holds a NaN gives NaN.
+    """
+    values: Values = _evaluate(Measure.kl, p, q, kind, axis, temperature, base)
+    return values
+
+
+def js(
+    p: ArrayLike,
+    q: ArrayLike,
+    *,
+    beta: float = 0.5,
+    kind: Kinds = "probs",
+    axis: int = -1,
+    temperature: float = 1.0,
+    base: float | None = None,
+) -> Values:
+    """The Jensen-Shannon divergence (not its root), with the other arguments of `kl`.
+
+    It is β·KL(P‖M) + (1 − β)·KL(Q‖M), with M = βP + (1 − β)Q and 0 < β < 1.
+    """
+    values: Values = _evaluate(Measure.js, p, q, kind, axis, temperature, base, beta)
+    return values
+
+
+def cross_entropy(
+    p: ArrayLike,
+    q: ArrayLike,
+    *,
+    kind: Kinds = "probs",
+    axis: int = -1,
+    temperature: float = 1.0,
+    base: float | None = None,
+) -> Values:
+    """−Σ p·log q, with the arguments of `kl`."""
+    values: Values = _evaluate(Measure.cross_entropy, p, q, kind, axis, temperature, base)
+    return values
+
+
+def entropy(
+    p: ArrayLike,
+    *,
+    kind: Kind = "probs",
+    axis: int = -1,
+    temperature: float = 1.0,
+    base: float | None = None,
+) -> Values:
+    """−Σ p·log p, with the arguments of `kl`."""
+    values: Values = _evaluate(Measure.entropy, p, p, kind, axis, temperature, base)
+    return values
+
+
+def total_variation(
+    p: ArrayLike,
+    q: ArrayLike,
+    *,
+    kind: Kinds = "probs",
+    axis: int = -1,
+    temperature: float = 1.0,
+    base: float | None = None,
+) -> Values:
+    """Σ|p − q|/2, with the arguments of `kl`. It is a probability, so `base` has no effect."""
+    values: Values = _evaluate(Measure.total_variation, p, q, kind, axis, temperature, base)
+    return values
+
+
+def kl_and_grad(
+    p: ArrayLike,
+    q: ArrayLike,
+    *,
+    kind: Kinds = "logits",
+    axis: int = -1,
+    temperature: float = 1.0,
+    wrt: Literal["p", "q"] = "q",
+) -> tuple[Values, Gradient]:
+    """`kl` in nats, and the gradient of each row's value in the logits of side `wrt`.
+
+    The gradient has the broadcast shape. It is float64 for float64 logits, and else float32.
+    """
+    return _with_gradient(Measure.kl, p, q, kind, axis, temperature, 0.5, wrt)
+
+
+def js_and_grad(
+    p: ArrayLike,
+    q: ArrayLike,
+    *,
+    beta: float = 0.5,
+    kind: Kinds = "logits",
+    axis: int = -1,
+    temperature: float = 1.0,
+    wrt: Literal["p", "q"] = "q",
+) -> tuple[Values, Gradient]:
+    """`js` in nats, and its gradient as in `kl_and_grad`."""
+    return _with_gradient(Measure.js, p, q, kind, axis, temperature, beta, wrt)

@@ -1,0 +1,36 @@
+kldiv_require(hwy "" libhwy-dev libhwy highway)
+kldiv_require(fmt "" libfmt-dev fmt fmt)
+kldiv_require(nlohmann_json "" nlohmann-json3-dev nlohmann_json nlohmann-json)
+kldiv_require(OpenMP "" libomp-dev llvm-openmp libomp)
+
+add_library(kldiv STATIC
+  cpu/dispatch.cpp
+  cpu/kernels_extended.cpp
+  cpu/kernels_f32.cpp
+  cpu/kernels_f64.cpp
+  cpu/run.cpp
+  cpu/threads.cpp
+  divergence/array.cpp
+  divergence/divergence.cpp
+  divergence/inspect.cpp
+)
+add_library(kldiv::kldiv ALIAS kldiv)
+target_compile_features(kldiv PUBLIC cxx_std_20)
+target_include_directories(kldiv
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE .)
+target_link_libraries(kldiv PRIVATE hwy::hwy fmt::fmt OpenMP::OpenMP_CXX
+  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:kldiv_flags>)
+set_source_files_properties(divergence/array.cpp PROPERTIES
+  COMPILE_DEFINITIONS KLDIV_VERSION="${PROJECT_VERSION}")
+
+if(NOT SKBUILD)
+  include(CMakePackageConfigHelpers)
+  set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kldiv)
+  write_basic_package_version_file(kldiv-config-version.cmake COMPATIBILITY SameMajorVersion)
+  install(TARGETS kldiv EXPORT kldiv-targets)
+  install(EXPORT kldiv-targets NAMESPACE kldiv:: DESTINATION ${package_dir})
+  install(DIRECTORY ../include/ TYPE INCLUDE)
+  install(FILES ../cmake/kldiv-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/kldiv-config-version.cmake
+          DESTINATION ${package_dir})
+endif()

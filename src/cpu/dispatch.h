@@ -1,0 +1,34 @@
+// The choice of an instruction set at run time. Include this before any header of Highway.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "cpu/task.h"
+
+// One target for each width, and scalars as the baseline.
+#define HWY_COMPILE_ALL_ATTAINABLE
+#define HWY_BASELINE_TARGETS HWY_SCALAR
+#define HWY_BROKEN_EMU128 1
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_SCALAR))
+
+// A function's address in each instruction set, or null where it was not compiled.
+#define KLDIV_FOR_EACH_INSTRUCTION_SET(function)                                          \
+  {                                                                                       \
+    HWY_CHOOSE_AVX3(function), HWY_CHOOSE_AVX2(function), HWY_CHOOSE_NEON(function),      \
+        HWY_CHOOSE_FALLBACK(function)                                                     \
+  }
+
+namespace kldiv::cpu {
+
+template <class Function>
+using PerInstructionSet = std::array<Function, 4>;
+
+// The index of the instruction set in use.
+std::size_t active_index();
+
+extern const PerInstructionSet<Kernel> kF32Kernels;
+extern const PerInstructionSet<Kernel> kF64Kernels;
+bool run_extended(const Task& task, RowRange rows, int threads);
+
+}  // namespace kldiv::cpu

@@ -1,0 +1,22 @@
+// The kernels on float lanes, for each instruction set.
+#include "cpu/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels_f32.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/kernel-inl.h"
+
+KLDIV_BEGIN_TARGET
+
+bool run_f32(const cpu::Task& task, cpu::RowRange rows, int threads) {
+  return run_kernel<Lanes<float>>(task, rows, threads);
+}
+
+KLDIV_END_TARGET
+
+#if HWY_ONCE
+const kldiv::cpu::PerInstructionSet<kldiv::cpu::Kernel> kldiv::cpu::kF32Kernels =
+    KLDIV_FOR_EACH_INSTRUCTION_SET(run_f32);
+#endif

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "cpu/task.h"
+
+namespace kldiv::cpu {
+
+// Evaluates every row, each in the narrowest lane type that can. For a row that fails in doubles,
+// `is_valid` throws, or returns false to leave it NaN.
+void run(const Task& task, const std::function<bool(std::int64_t row)>& is_valid);
+
+}  // namespace kldiv::cpu

@@ -1,0 +1,178 @@
+// Presents any input as tiles: widens it, gathers its strides and pads its tails. Data that needs
+// none of that is used where it lies.
+#if defined(KLDIV_CPU_STAGING_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KLDIV_CPU_STAGING_INL_H
+#undef KLDIV_CPU_STAGING_INL_H
+#else
+#define KLDIV_CPU_STAGING_INL_H
+#endif
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <limits>
+
+#include "cpu/convert-inl.h"
+#include "cpu/task.h"
+#include "cpu/tile-inl.h"
+#include "cpu/transpose-inl.h"
+
+KLDIV_BEGIN_TARGET
+
+// The classes in a block. Both sides of one fit a 32 KiB cache.
+template <class V>
+inline constexpr int kBlock = std::min<int>(16384 / sizeof(Scalar<V>), 512 * kLanes<V>);
+
+// Rows of up to this many classes go side by side in the lanes.
+inline constexpr int kShortRow = 128;
+
+// A thread's buffers. A `finish` call must follow each gradient that a tile wrote.
+template <class V>
+class Stage {
+  using T = Scalar<V>;
+  using Buffer = std::array<T, kBlock<V>>;
+  static constexpr int kCount = kLanes<V>;
+
+ public:
+  explicit Stage(const cpu::Task& task) : task_(task) {}
+
+  // `count` ≤ kBlock classes of one row, from `first` on.
+  Tile<V> block(std::int64_t row, std::int64_t first, int count) {
+    Tile<V> tile{{}, {}, {}, (count + kCount - 1) / kCount, true};
+    const bool whole = count % kCount == 0;
+    for (const std::size_t side : {cpu::kP, cpu::kQ}) {
+      const cpu::Operand& input = task_.inputs[side];
+      const std::byte* start = input.row(row) + first * input.class_stride;
+      tile.ahead[side] = lookahead(input, start, kBlock<V>);
+      if (whole && native(input)) {
+        tile.in[side] = reinterpret_cast<const T*>(start);
+      } else {
+        T* buffer = in_[side].data();
+        if (!whole) store(V(absent(input)), buffer + count / kCount * kCount);
+        read(input, start, first, count, buffer);
+        tile.in[side] = buffer;
+      }
+      const cpu::Matrix& gradient = task_.gradients[side];
+      tile.out[side] = whole && gradient.data != nullptr && native(gradient)
+                           ? reinterpret_cast<T*>(gradient.row(row)) + first
+                           : out_[side].data();
+    }
+    return tile;
+  }
+
+  void finish_block(const Tile<V>& tile, std::size_t side, std::int64_t row, std::int64_t first,
+                    int count) const {
+    const cpu::Matrix& gradient = task_.gradients[side];
+    if (tile.out[side] != out_[side].data()) return;
+    narrow(tile.out[side], count, gradient.dtype, gradient.row(row) + first * gradient.class_stride,
+           gradient.class_stride);
+  }
+
+  // Up to kLanes rows of at most kShortRow classes. Spare lanes repeat the first row.
+  Tile<V> short_rows(cpu::RowRange rows) {
+    const int classes = static_cast<int>(task_.classes);
+    Tile<V> tile{{in_[0].data(), in_[1].data()}, {out_[0].data(), out_[1].data()}, {}, classes, false};
+    for (const std::size_t side : {cpu::kP, cpu::kQ}) {
+      const cpu::Operand& input = task_.inputs[side];
+      const std::byte* start = input.row(rows.first);
+      T* lanes = in_[side].data();
+      tile.ahead[side] = lookahead(input, start, std::max(kCount * classes, 1024));
+      const Layout layout = layout_of(input, rows);
+      if (layout == Layout::native) {
+        rows_to_lanes(reinterpret_cast<const T*>(start), input.run.stride / kSize, classes, lanes);
+      } else if (layout == Layout::by_class) {
+        for (int c = 0; c < classes; ++c) {
+          widen(input.dtype, start + c * input.class_stride, input.run.stride, kCount,
+                lanes + c * kCount);
+        }
+      } else {
+        if (layout == Layout::dense) {
+          widen(input.dtype, start, input.class_stride, kCount * classes, spare_.data());
+        } else {
+          for (int r = 0; r < kCount; ++r) {
+            read(input, r < rows.count ? input.row(rows.first + r) : start, 0, classes,
+                 &spare_[static_cast<std::size_t>(r * classes)]);
+          }
+        }
+        rows_to_lanes(spare_.data(), classes, classes, lanes);
+      }
+    }
+    return tile;
+  }
+
+  void finish_short_rows(std::size_t side, cpu::RowRange rows) {
+    const cpu::Matrix& gradient = task_.gradients[side];
+    const int classes = static_cast<int>(task_.classes);
+    std::byte* start = gradient.row(rows.first);
+    const Layout layout = layout_of(gradient, rows);
+    if (layout == Layout::native) {
+      lanes_to_rows(out_[side].data(), classes, reinterpret_cast<T*>(start),
+                    gradient.run.stride / kSize);
+      return;
+    }
+    lanes_to_rows(out_[side].data(), classes, spare_.data(), classes);
+    if (layout == Layout::dense) {
+      narrow(spare_.data(), kCount * classes, gradient.dtype, start, gradient.class_stride);
+      return;
+    }
+    for (int r = 0; r < rows.count; ++r) {
+      narrow(&spare_[static_cast<std::size_t>(r * classes)], classes, gradient.dtype,
+             gradient.row(rows.first + r), gradient.class_stride);
+    }
+  }
+
+ private:
+  static constexpr std::int64_t kSize = sizeof(T);
+
+  enum class Layout {
+    native,    // rows_to_lanes can read the rows where they lie
+    dense,     // one run of elements
+    by_class,  // transposed: a run for each class
+    scattered,
+  };
+
+  [[nodiscard]] Layout layout_of(const cpu::Matrix& matrix, cpu::RowRange rows) const {
+    if (rows.count < kCount || matrix.dtype == DType::i64 ||
+        !matrix.evenly_spaced(rows.first, rows.count)) {
+      return Layout::scattered;
+    }
+    const bool dense = matrix.run.stride == task_.classes * matrix.class_stride;
+    if (native(matrix) && (dense || task_.classes >= 4)) return Layout::native;
+    if (dense) return Layout::dense;
+    return matrix.run.stride == size_of(matrix.dtype) ? Layout::by_class : Layout::scattered;
+  }
+
+  static bool native(const cpu::Matrix& matrix) {
+    if constexpr (Number<T>) return matrix.dtype == kDTypeOf<T> && matrix.packed();
+    return false;
+  }
+
+  static T absent(const cpu::Operand& input) {
+    return input.as_logits ? LogitSide<T>::kAbsent : WeightSide<T>::kAbsent;
+  }
+
+  static Lookahead lookahead(const cpu::Operand& input, const std::byte* start, int distance) {
+    const auto stride = static_cast<std::uintptr_t>(input.packed() ? input.class_stride : 0);
+    return {reinterpret_cast<std::uintptr_t>(start) + static_cast<std::uintptr_t>(distance) * stride,
+            kCount * stride};
+  }
+
+  static void read(const cpu::Operand& input, const std::byte* start, std::int64_t first, int count,
+                   T* to) {
+    if (input.kind != Kind::labels) {
+      widen(input.dtype, start, input.class_stride, count, to);
+      return;
+    }
+    std::fill_n(to, count, absent(input));
+    const auto label = read_as<std::int64_t>(start);
+    if (label >= first && label < first + count) to[label - first] = 1;
+  }
+
+  alignas(64) std::array<Buffer, 2> in_;
+  alignas(64) std::array<Buffer, 2> out_;
+  alignas(64) Buffer spare_;
+  const cpu::Task& task_;
+};
+
+KLDIV_END_TARGET
+#endif

@@ -1,0 +1,75 @@
+// What a kernel is asked to do, with shapes checked and broadcast.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "kldiv/divergence.h"
+
+namespace kldiv::cpu {
+
+// An array as rows by classes. Strides count bytes.
+struct Matrix {
+  struct Axis {
+    std::int64_t extent;
+    std::int64_t stride;
+  };
+
+  [[nodiscard]] std::byte* row(std::int64_t index) const {
+    if (outer.empty()) return data + index * run.stride;
+    std::byte* start = data + index % run.extent * run.stride;
+    index /= run.extent;
+    for (const Axis& axis : outer) {
+      start += index % axis.extent * axis.stride;
+      index /= axis.extent;
+    }
+    return start;
+  }
+
+  [[nodiscard]] bool evenly_spaced(std::int64_t first, std::int64_t count) const {
+    return outer.empty() || first % run.extent + count <= run.extent;
+  }
+
+  // Whether a row's classes are adjacent.
+  [[nodiscard]] bool packed() const { return class_stride == size_of(dtype); }
+
+  std::byte* data = nullptr;  // Null for a gradient that is not wanted
+  DType dtype = DType::f64;
+  std::int64_t class_stride = 0;
+  Axis run{1, 0};           // The innermost leading axis
+  std::vector<Axis> outer;  // The others, from the inside out
+};
+
+struct Operand : Matrix {
+  Kind kind = Kind::probs;
+  bool as_logits = false;    // Labels become one-hot rows in the other side's form
+  double sum_tolerance = 0;  // For probs
+};
+
+inline constexpr std::size_t kP = 0;
+inline constexpr std::size_t kQ = 1;
+
+struct Task {
+  Measure measure = Measure::kl;
+  std::int64_t rows = 0;
+  std::int64_t classes = 0;
+  std::array<Operand, 2> inputs;
+  std::array<Matrix, 2> gradients;
+  double* values = nullptr;
+  double temperature = 1;
+  double beta = 0.5;
+  double scale = 1;  // Turns nats into the unit asked for
+};
+
+struct RowRange {
+  std::int64_t first;
+  std::int64_t count;
+};
+
+// Evaluates some rows, sharing each among `threads`. A row that is invalid, or beyond the range of
+// the kernel's lane type, gets the value NaN. Returns whether any row did.
+using Kernel = bool (*)(const Task& task, RowRange rows, int threads);
+
+}  // namespace kldiv::cpu

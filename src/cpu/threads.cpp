@@ -1,0 +1,71 @@
+#include "cpu/threads.h"
+
+#include <fmt/core.h>
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <mutex>
+
+#include "kldiv/error.h"
+#include "kldiv/runtime.h"
+
+namespace kldiv {
+namespace {
+
+constexpr int kMostThreads = 4096;
+std::atomic<int> requested_threads{0};
+
+// libgomp's pool does not survive fork(), and the child would wait for it forever. Once it is
+// released, parent and child each start a new one.
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+
+}  // namespace
+
+void set_num_threads(int count) {
+  if (count < 0 || count > kMostThreads) {
+    throw Error(fmt::format("set_num_threads: the count must be from 0 to {}, but is {}.",
+                            kMostThreads, count));
+  }
+  requested_threads = count;
+}
+
+int num_threads() {
+  const int count = requested_threads;
+  return count > 0 ? count : omp_get_max_threads();
+}
+
+namespace cpu {
+
+int available_threads() { return omp_in_parallel() != 0 ? 1 : num_threads(); }
+
+void parallel_for(std::int64_t count, int threads, const std::function<void(std::int64_t)>& body) {
+  if (count <= 1 || threads <= 1) {
+    for (std::int64_t i = 0; i < count; ++i) body(i);
+    return;
+  }
+  std::atomic<std::int64_t> failed_at{count};
+  std::exception_ptr failure;
+  std::mutex failure_mutex;
+  // Guided shares are long, so that memory is read in order, and shrink to even out the finish.
+#pragma omp parallel for schedule(guided) num_threads(threads)
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (i > failed_at) continue;
+    try {
+      body(i);
+    } catch (...) {
+      const std::scoped_lock lock(failure_mutex);
+      if (i < failed_at) {
+        failed_at = i;
+        failure = std::current_exception();
+      }
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace cpu
+}  // namespace kldiv

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace kldiv::cpu {
+
+// Calls body(i) for each i in [0, count), on at most `threads` threads. If some calls throw, later
+// ones may be skipped, and the exception of the lowest i is rethrown.
+void parallel_for(std::int64_t count, int threads, const std::function<void(std::int64_t)>& body);
+
+// num_threads(), or 1 inside a parallel_for.
+int available_threads();
+
+}  // namespace kldiv::cpu

@@ -1,0 +1,87 @@
+#include "divergence/inspect.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <utility>
+
+#include "math/formats.h"
+
+namespace kldiv {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+struct Finding {
+  bool has_nan = false;
+  std::optional<RowError::Fault> fault;
+};
+
+Finding inspect(const cpu::Operand& input, char argument, std::int64_t row, std::int64_t classes) {
+  const auto fault = [&](std::string rule, std::string found, bool fits_counts = false) {
+    return Finding{false, {{argument, row, std::move(rule), std::move(found), fits_counts}}};
+  };
+  const std::byte* start = input.row(row);
+  if (input.kind == Kind::labels) {
+    const auto label = read_as<std::int64_t>(start);
+    if (label >= 0 && label < classes) return {};
+    return fault(fmt::format("must be a class index from 0 to {}", classes - 1),
+                 fmt::format("is {}", label));
+  }
+
+  const bool logits = input.kind == Kind::logits;
+  Finding finding;
+  double top = -kInfinity;
+  long double sum = 0;
+  for (std::int64_t i = 0; i < classes; ++i) {
+    const double x = read_value(input.dtype, start + i * input.class_stride);
+    if (std::isnan(x)) return {true, {}};
+    if (!finding.fault && (x == kInfinity || (x < 0 && !logits))) {
+      finding = fault(x < 0 ? "must not be negative" : "must not be +inf",
+                      fmt::format("has {:g} at class {}", x, i));
+    }
+    top = std::max(top, x);
+    if (!logits) sum += x;
+  }
+  if (finding.fault) return finding;
+  if (logits && top == -kInfinity) return fault("must have a finite logit", "is all -inf");
+  // The margin covers the kernel's own rounding of the sum.
+  if (input.kind == Kind::probs && std::abs(sum - 1) > 0.99 * input.sum_tolerance) {
+    return fault("must sum to 1", fmt::format("sums to {:.9g}", static_cast<double>(sum)), sum > 0);
+  }
+  if (!logits && top == 0) return fault("must have a positive weight", "is all 0");
+  return {};
+}
+
+}  // namespace
+
+RowError::RowError(const std::string& operation, Fault fault)
+    : Error(fmt::format("{}: {} {}, but row {} {}.{}", operation, fault.argument, fault.rule,
+                        fault.row, fault.found,
+                        fault.fits_counts ? " For counts pass kind=\"counts\"." : "")),
+      fault_(std::move(fault)) {}
+
+double sum_tolerance(DType dtype, std::int64_t classes) {
+  const auto count = static_cast<double>(classes);
+  // The row was normalized by a sum that may have been taken one term at a time.
+  const double epsilon = dtype == DType::f64 ? 0x1p-52 : 0x1p-23;
+  const double normalizing = std::clamp(count * epsilon / 2, std::sqrt(epsilon), 0.01);
+  // Halves then round each probability, and f16 loses the small ones to underflow.
+  if (dtype == DType::bf16) return normalizing + 0x1p-6;
+  if (dtype == DType::f16) return normalizing + 0x1p-9 + std::min(count * 0x1p-25, 0.5);
+  return normalizing;
+}
+
+bool inspect_row(const cpu::Task& task, std::int64_t row) {
+  const Finding p = inspect(task.inputs[cpu::kP], 'p', row, task.classes);
+  const Finding q = inspect(task.inputs[cpu::kQ], 'q', row, task.classes);
+  if (const auto& fault = p.fault ? p.fault : q.fault) {
+    throw RowError(std::string(name_of(task.measure)), *fault);
+  }
+  return !p.has_nan && !q.has_nan;
+}
+
+}  // namespace kldiv

@@ -1,0 +1,16 @@
+// The rules that a row must keep. Kernels only notice that one is broken; this tells which.
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/task.h"
+
+namespace kldiv {
+
+// How far from 1 the rounding of `dtype` can take the sum of `classes` probabilities.
+double sum_tolerance(DType dtype, std::int64_t classes);
+
+// False if either side of the row holds a NaN. Throws RowError if one is not a distribution.
+bool inspect_row(const cpu::Task& task, std::int64_t row);
+
+}  // namespace kldiv

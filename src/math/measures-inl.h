@@ -1,0 +1,183 @@
+// The divergences and their gradients, as passes over the classes of some rows.
+//
+// `rows.max(f)` and `rows.sum(f)` reduce f(a, b) over each row's stored values, and `rows.write(i, f)`
+// stores it as the gradient of side i. `state` is that of the whole row. Results are in nats.
+#if defined(KLDIV_MATH_MEASURES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KLDIV_MATH_MEASURES_INL_H
+#undef KLDIV_MATH_MEASURES_INL_H
+#else
+#define KLDIV_MATH_MEASURES_INL_H
+#endif
+
+#include "math/state-inl.h"
+
+KLDIV_BEGIN_TARGET
+
+// The weights of two sides in a mixture. Both are kept, as 1 − (1 − β) loses a small β.
+template <class T>
+struct Mixture {
+  T p;
+  T q;
+};
+
+// The pair at which Σv = Σu, so that each element's log-ratio is log q − log p.
+template <class K, class V>
+KLDIV_INLINE auto balanced_pair(const State<V>& state, const Cooling<Scalar<V>>& cooling) {
+  auto pair = K::pair(state.p_top, state.q_top, cooling);
+  pair.shift(state.offset);
+  return pair;
+}
+
+// from_gap for weights that may be 0, where a weight below kSmall is too small to matter.
+template <class V>
+KLDIV_INLINE Element<V> towards_mixture(V u, V mixture, V gap) {
+  Element<V> element = from_gap(u, mixture, gap);
+  const Mask<V> negligible = min(u, mixture) < V(PrecisionOf<V>::kSmall);
+  element.log_ratio = select(negligible, V(0), element.log_ratio);
+  element.term = select(negligible, mixture, element.term);
+  return element;
+}
+
+// β·KL(P‖M) + (1 − β)·KL(Q‖M), with M = βP + (1 − β)Q.
+template <class K, class V, class Rows>
+KLDIV_INLINE V jensen_shannon(const Rows& rows, const State<V>& state,
+                              const Cooling<Scalar<V>>& cooling, Mixture<Scalar<V>> share) {
+  const auto pair = balanced_pair<K>(state, cooling);
+  const auto [terms] = rows.sum([pair, share](V a, V b) {
+    const Element<V> e = pair(a, b);
+    const V mixture = mul_add(V(share.p), e.u, V(share.q) * e.v);
+    const V from_p = towards_mixture(e.u, mixture, V(share.q) * e.gap).term;
+    const V from_q = towards_mixture(e.v, mixture, V(-share.p) * e.gap).term;
+    return Values<V, 1>{mul_add(V(share.p), from_p, V(share.q) * from_q)};
+  });
+  return terms / (state.p_mass * pair.unit());
+}
+
+// Σ|q − p|/2.
+template <class K, class V, class Rows>
+KLDIV_INLINE V total_variation(const Rows& rows, const State<V>& state,
+                               const Cooling<Scalar<V>>& cooling) {
+  const auto pair = balanced_pair<K>(state, cooling);
+  const auto [distance, imbalance, mass] = rows.sum([pair](V a, V b) {
+    const Element<V> e = pair(a, b);
+    return Values<V, 3>{abs(e.gap), e.gap, e.u + e.v};
+  });
+  // Unlike the divergences, this feels the rounding of the offset at first order.
+  const V tolerance(sizeof(Scalar<V>) == sizeof(float) ? 2e-6 : 2e-13);
+  return nan_where(abs(imbalance) > mul_add(tolerance, distance, V(PrecisionOf<V>::kSmall)),
+                   min(mass, distance) / mass);
+}
+
+// −Σ p·log q = log Σv − Σ u·log v/Σu, in which both terms are non-negative, as v ≤ 1. The anchor's
+// own weight is counted apart, so that log Σv = log1p(the rest) keeps a tiny rest. Its state has
+// the cross-entropy in place of the KL. With SameSides this is the entropy of P.
+template <class K, bool SameSides, class V, class Rows>
+KLDIV_INLINE State<V> cross_entropy(const Rows& rows, const Cooling<Scalar<V>>& cooling) {
+  using P = PrecisionOf<V>;
+  using SideP = typename K::template P<V>;
+  using SideQ = typename K::template Q<V>;
+  const auto [p_top, q_top] = rows.max([](V a, V b) { return Values<V, 2>{a, b}; });
+  const SideP p(p_top, cooling);
+  const SideQ q(q_top, cooling);
+  const auto [mass, costs, rest, ties] = rows.sum([p, q](V a, V b) {
+    V u = p.weight(a);
+    const V v = SameSides ? u : q.weight(b);
+    const V cost = -q.log_weight(b);
+    V term = u * cost;
+    const Mask<V> valid = SideP::valid(a) && SideQ::valid(b);
+    if (!all(valid && cost < V(P::kModestCost))) [[unlikely]] {
+      const Mask<V> in_reach = SameSides ? !valid : p.in_reach(a);
+      term = weighted_cost(u, cost, in_reach, SideP::present(a) && !SideQ::present(b));
+      u = nan_where(!valid, u);
+    }
+    const Mask<V> top = b == q.anchor();
+    return Values<V, 4>{u, term, select(top, V(0), v), select(top, V(1), V(0))};
+  });
+  const V unit(P::kUnit);
+  const V excess = mul_add(ties - V(1), unit, rest);
+  const V value = from_gap(unit, unit + excess, excess).log_ratio + costs / mass;
+  return {p_top, q_top, mass / unit, (unit + excess) / unit, V(0), value};
+}
+
+// ∂KL/∂b = (q − p)/T, times `scale`.
+template <class K, class V, class Rows>
+KLDIV_INLINE void write_kl_gradient_in_q(const Rows& rows, const State<V>& state,
+                                         const Cooling<Scalar<V>>& cooling, V scale) {
+  const auto pair = balanced_pair<K>(state, cooling);
+  const V to_probability = V(1) / (state.p_mass * pair.unit());
+  const V factor = scale * V(cooling.inverse.hi);
+  rows.write(1, [=](V a, V b) { return pair(a, b).gap * to_probability * factor; });
+}
+
+// The other gradients are in the first side's logits, and have the form p·(h − E_P[h])/T for some
+// score h. Scores are taken relative to that of P's likeliest class, the pivot. Otherwise h − E[h]
+// would cancel in a peaked row, and wherever Q is proportional to P on P's support.
+template <class K, class V, class Rows>
+KLDIV_INLINE V q_at_pivot(const Rows& rows, V p_top) {
+  const auto [b] = rows.max([p_top](V a, V b) {
+    return Values<V, 1>{select(a == p_top, b, V(K::template Q<V>::kAbsent))};
+  });
+  return b;
+}
+
+// Writes p·(h − E_P[h])·scale/T from score(a, b, u) = h, and returns E_P[h].
+template <class V, class Rows, class Score>
+KLDIV_INLINE V write_centred_scores(const Rows& rows, const LogitSide<V>& p, V p_mass, V scale,
+                                    const Score& score) {
+  const V to_probability = V(1 / PrecisionOf<V>::kUnit) / p_mass;
+  const auto [sum] = rows.sum([p, score](V a, V b) {
+    const V u = p.weight(a);
+    return Values<V, 1>{u * score(a, b, u)};
+  });
+  const V mean = sum * to_probability;
+  const V factor = scale * p.inverse_temperature();
+  rows.write(0, [=](V a, V b) {
+    const V u = p.weight(a);
+    return u * (score(a, b, u) - mean) * to_probability * factor;
+  });
+  return mean;
+}
+
+// ∂KL/∂a, with h = log(p/q). Returns a number that is finite if the gradient is.
+template <class K, class V, class Rows>
+KLDIV_INLINE V write_kl_gradient_in_p(const Rows& rows, const State<V>& state,
+                                      const Cooling<Scalar<V>>& cooling, V scale) {
+  const auto pivoted = K::pair(state.p_top, q_at_pivot<K>(rows, state.p_top), cooling);
+  return write_centred_scores(
+      rows, LogitSide<V>(state.p_top, cooling), state.p_mass, scale,
+      [pivoted](V a, V b, V u) { return select(u == V(0), V(0), -pivoted.log_ratio(a, b)); });
+}
+
+// ∂JS/∂a, with h = β·log(p/m). Relative to the pivot, m/p is w + (1 − w)·e^d, where w = βp/m at
+// the pivot and d is the pivoted log-ratio. Returns a number that is finite if the gradient is.
+template <class K, class V, class Rows>
+KLDIV_INLINE V write_js_gradient_in_p(const Rows& rows, const State<V>& state,
+                                      const Cooling<Scalar<V>>& cooling, Mixture<Scalar<V>> share,
+                                      V scale) {
+  using SideQ = typename K::template Q<V>;
+  const V pivot = q_at_pivot<K>(rows, state.p_top);
+  const auto pivoted = K::pair(state.p_top, pivot, cooling);
+  const SideQ q(state.q_top, cooling);
+  // (1 − β)q/βp = odds·v/u
+  const V odds = V(share.q) * state.p_mass / (V(share.p) * state.q_mass);
+  const V pivot_v = odds * q.weight(pivot);
+  const V pivot_mixture = V(PrecisionOf<V>::kUnit) + pivot_v;
+  const V own = V(PrecisionOf<V>::kUnit) / pivot_mixture;
+  const V other = pivot_v / pivot_mixture;
+  const auto score = [=](V a, V b, V u) {
+    const V d = pivoted.log_ratio(a, b);
+    Element<V> e = from_log_ratio(other * u, d);
+    const Mask<V> tame = is_tame(d) && other >= V(PrecisionOf<V>::kSmall);
+    if (!all(tame)) [[unlikely]] {
+      const V v = own * odds * q.weight(b);
+      e.v = select(tame, e.v, v);
+      e.gap = select(tame, e.gap, v - e.u);
+    }
+    return -towards_mixture(u, mul_add(own, u, e.v), e.gap).log_ratio;
+  };
+  return write_centred_scores(rows, LogitSide<V>(state.p_top, cooling), state.p_mass,
+                              scale * V(share.p), score);
+}
+
+KLDIV_END_TARGET
+#endif

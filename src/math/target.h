@@ -1,0 +1,22 @@
+// The *-inl.h headers are compiled once for each instruction set, each time into its own namespace.
+// Their guards follow Highway's protocol: HWY_TARGET_TOGGLE flips between two passes. Without
+// Highway they compile once, for scalars.
+#pragma once
+
+#ifdef HWY_NAMESPACE
+#define KLDIV_BEGIN_TARGET \
+  HWY_BEFORE_NAMESPACE();  \
+  namespace kldiv::HWY_NAMESPACE {
+#define KLDIV_END_TARGET \
+  }                      \
+  HWY_AFTER_NAMESPACE();
+#else
+#define KLDIV_BEGIN_TARGET namespace kldiv::scalar {
+#define KLDIV_END_TARGET }
+#endif
+
+#ifdef __OPTIMIZE__
+#define KLDIV_INLINE [[gnu::always_inline]] inline
+#else
+#define KLDIV_INLINE inline
+#endif

@@ -1,0 +1,64 @@
+"""The contract's pass rule, and exact answers from mpmath for any pair of kinds."""
+
+import json
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+from cases import make_cases as exact
+from mpmath import mp
+
+ROOT = Path(__file__).parents[2]
+DTYPES = {"f64": np.float64, "f32": np.float32, "bf16": ml_dtypes.bfloat16, "f16": np.float16}
+
+
+def contract(dtype):
+    """The relative tolerance, and the size below which errors are absolute."""
+    return (1e-12, 2.0**-1022) if dtype == "f64" else (1e-5, 2.0**-126)
+
+
+def assert_value(got, expected, dtype, label=""):
+    expected = float(exact.encode(expected))
+    tolerance, tiny = contract(dtype)
+    if np.isfinite(expected) and expected != 0:
+        slack = tiny if expected < tiny else 0
+        assert abs(got - expected) <= tolerance * expected + slack, (label, got, expected)
+        assert got >= 0, label
+    else:
+        assert repr(float(got)) == repr(expected), label
+
+
+def assert_gradient(got, expected, dtype, label=""):
+    expected = np.array(exact.deep_map(exact.encode, list(expected)), dtype=float)
+    tolerance, tiny = contract(dtype)
+    error, size = np.abs(got - expected).max(), np.abs(expected).max()
+    assert error <= tolerance * size + tiny, (label, error, size)
+
+
+def load_cases(path=ROOT / "tests/cases/conformance.jsonl"):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def distribution(values, kind, temperature=1.0):
+    values = np.asarray(values, dtype=float).tolist()
+    return exact.softmax(values, temperature) if kind == "logits" else exact.normalize(values)
+
+
+def exact_measures(p, q, kinds, temperature=1.0, beta=0.5, digits=exact.DIGITS):
+    """Each measure of one row, and its gradients as if both sides were logits."""
+    with mp.workdps(digits):
+        a, b = distribution(p, kinds[0], temperature), distribution(q, kinds[1], temperature)
+        mixture = exact.mix(a, b, beta)
+        answers = {
+            "kl": exact.kl(a, b),
+            "js": exact.js(a, b, beta),
+            "cross_entropy": exact.cross_entropy(a, b),
+            "entropy": exact.cross_entropy(a, a),
+            "total_variation": mp.fsum(abs(x - y) for x, y in zip(a, b, strict=True)) / 2,
+            "kl_q": [(y - x) / temperature for x, y in zip(a, b, strict=True)],
+            "js_p": [beta * g / temperature for g in exact.kl_gradient(a, mixture)],
+            "js_q": [(1 - mp.mpf(beta)) * g / temperature for g in exact.kl_gradient(b, mixture)],
+        }
+        if mp.isfinite(answers["kl"]):
+            answers["kl_p"] = [g / temperature for g in exact.kl_gradient(a, b)]
+        return answers

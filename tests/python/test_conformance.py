@@ -1,0 +1,73 @@
+"""The exact cases, in each layout that the kernel has and on each instruction set."""
+
+import numpy as np
+import pytest
+from cases import make_cases as exact
+from mpmath import mp
+from support import DTYPES, assert_gradient, assert_value, exact_measures, load_cases
+
+import kldiv
+
+pytestmark = pytest.mark.usefixtures("each_instruction_set")
+
+FUNCTIONS = {
+    "kl": kldiv.kl,
+    "js": kldiv.js,
+    "tv": kldiv.total_variation,
+    "entropy": kldiv.entropy,
+    "cross_entropy": kldiv.cross_entropy,
+}
+CASES = [case for case in load_cases() if case["op"].endswith(("_probs", "_logits"))]
+
+
+def as_given(row, absent):
+    return row, lambda gradient: gradient
+
+
+def spread_over(width):
+    """Put the classes far apart among absent ones, so that each has a block of its own."""
+
+    def layout(row, absent):
+        places = np.linspace(0, width - 1, len(row)).astype(int)
+        wide = np.full(width, absent, row.dtype)
+        wide[places] = row
+        return wide, lambda gradient: gradient[places]
+
+    return layout
+
+
+def repeated(times):
+    """Copies of each class leave the divergences as they are, and share its gradient."""
+
+    def layout(row, absent):
+        return np.repeat(row, times), lambda gradient: gradient[::times].astype(float) * times
+
+    return layout
+
+
+LAYOUTS = {"given": as_given, "block": spread_over(1000), "blocks": spread_over(70001)}
+LAYOUTS["repeated"] = repeated(512)
+
+
+def check_case(case, layout):
+    measure, kind = case["op"].rsplit("_", 1)
+    options = {name: case[name] for name in ("temperature", "beta") if name in case}
+    options["kind"] = "logits" if kind == "logits" else "counts"
+    sides = [np.array(case[side], float).astype(DTYPES[case["dtype"]]) for side in "pq" if side in case]
+    arrays, (restore, *_) = zip(
+        *(layout(side, -np.inf if kind == "logits" else 0) for side in sides), strict=True
+    )
+    assert_value(FUNCTIONS[measure](*arrays, **options), case["expected"], case["dtype"], case["id"])
+    for wrt in "pq":
+        if f"grad_{wrt}" in case:
+            value, gradient = getattr(kldiv, f"{measure}_and_grad")(*arrays, wrt=wrt, **options)
+            assert_value(value, case["expected"], case["dtype"], case["id"])
+            assert_gradient(restore(gradient), case[f"grad_{wrt}"], case["dtype"], case["id"])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_stored_cases(layout):
+    assert len(CASES) > 250
+    for case in CASES:
+        if layout != "repeated" or "entropy" not in case["op"]:
+            check_case(case, LAYOUTS[layout])
