@@ -21,10 +21,21 @@ def atanh_curve(z: mpf) -> mpf:
     return 2 * mp.hyp2f1(1, 1.5, 2.5, z) / 3
 
 
+def js_curve(z: mpf) -> mpf:
+    return mp.nsum(lambda k: z**k / ((2 * k + 1) * (2 * k + 2)), [0, 60])
+
+
+def log_two_minus(x: mpf) -> mpf:
+    return mp.log(2 - x)
+
+
 # Name, function, interval, and the number of coefficients for float and for double.
 FITS: list[tuple[str, Callable[[mpf], mpf], list[mpf], int, int]] = [
     ("kExp2Slope", exp2_slope, [-0.5, 0.5], 5, 11),
     ("kExpCurve", exp_curve, [-HALF_LN2, HALF_LN2], 5, 10),
+    ("kNearExpCurve", exp_curve, [-1, 1], 7, 13),
+    ("kJsCurve", js_curve, [0, 0.25], 5, 11),
+    ("kLogTwoMinus", log_two_minus, [0, 0.5], 6, 13),
     ("kAtanhCurve", atanh_curve, [0, 0.04], 3, 7),
 ]
 

@@ -21,6 +21,8 @@ target_include_directories(kldiv
   PRIVATE .)
 target_link_libraries(kldiv PRIVATE hwy::hwy fmt::fmt OpenMP::OpenMP_CXX
   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:kldiv_flags>)
+# By default GCC keeps any struct above a few words in memory, and the kernels' are of vectors.
+target_compile_options(kldiv PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=sra-max-scalarization-size-Ospeed=4096>)
 set_source_files_properties(divergence/array.cpp PROPERTIES
   COMPILE_DEFINITIONS KLDIV_VERSION="${PROJECT_VERSION}")
 

@@ -26,7 +26,7 @@ KLDIV_INLINE void widen_from(const std::byte* __restrict from, std::int64_t stri
     if constexpr (std::is_same_v<Stored, Float16> && std::is_same_v<T, float>) {
       const Tag<float> d;
       const hn::Rebind<hwy::float16_t, Tag<float>> halves;
-      for (; i + Vector<float>::kHalf <= count; i += Vector<float>::kHalf) {
+      for (; i + kWidth<float> <= count; i += kWidth<float>) {
         const auto* source = reinterpret_cast<const hwy::float16_t*>(from + i * kSize);
         hn::StoreU(hn::PromoteTo(d, hn::LoadU(halves, source)), d, to + i);
       }
@@ -47,7 +47,7 @@ KLDIV_INLINE void narrow_to(const T* __restrict from, int count, std::byte* __re
 #if KLDIV_VECTORS
     if constexpr (std::is_same_v<Stored, Float16> && std::is_same_v<T, float>) {
       const hn::Rebind<hwy::float16_t, Tag<float>> halves;
-      for (; i + Vector<float>::kHalf <= count; i += Vector<float>::kHalf) {
+      for (; i + kWidth<float> <= count; i += kWidth<float>) {
         hn::StoreU(hn::DemoteTo(halves, hn::LoadU(Tag<float>(), from + i)), halves,
                    reinterpret_cast<hwy::float16_t*>(to + i * kSize));
       }

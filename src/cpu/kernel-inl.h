@@ -73,7 +73,8 @@ KLDIV_INLINE V measure(const Rows& rows, const cpu::Task& task, const Cooling<Sc
     return checked<K>(task, state, state.kl);
   }
 
-  const State<V> state = rows.template state<K>(cooling);
+  const bool gradients = task.gradients[cpu::kP].data != nullptr || task.gradients[cpu::kQ].data != nullptr;
+  const State<V> state = rows.template state<K>(cooling, task.measure == Measure::kl && !gradients);
   const Mixture<T> share{static_cast<T>(task.beta), static_cast<T>(1 - task.beta)};
   V value = state.kl;
   if (task.measure == Measure::js) value = jensen_shannon<K>(rows, state, cooling, share);
@@ -83,10 +84,7 @@ KLDIV_INLINE V measure(const Rows& rows, const cpu::Task& task, const Cooling<Sc
     value = nan_where(state.kl < V(1e-12), value);
   }
   value = checked<K>(task, state, value);
-  if (task.gradients[cpu::kP].data == nullptr && task.gradients[cpu::kQ].data == nullptr) {
-    return value;
-  }
-  return write_gradients<K>(rows, task, cooling, state, share, value);
+  return gradients ? write_gradients<K>(rows, task, cooling, state, share, value) : value;
 }
 
 // Rows that fit one tile: several short ones side by side, or one of up to a block.

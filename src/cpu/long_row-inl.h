@@ -28,6 +28,8 @@ class LongRow {
   static constexpr std::int64_t kLeastSegment = 32768;
 
  public:
+  static constexpr bool one_row = true;  // NOLINT(readability-identifier-naming): as in Tile
+
   LongRow(const cpu::Task& task, const Cooling<Wide>& cooling, std::int64_t row, int threads)
       : task_(&task), cooling_(&cooling), row_(row), threads_(threads) {}
 
@@ -37,9 +39,9 @@ class LongRow {
                   [](Wide x, Wide y) { return HWY_NAMESPACE::max(x, y); });
   }
 
-  template <class F>
-  auto sum(const F& f) const {
-    return reduce([&f](const Tile<V>& tile) { return tile.sum(f); }, Wide{0},
+  template <class... F>
+  auto sum(const F&... f) const {
+    return reduce([&f...](const Tile<V>& tile) { return tile.sum(f...); }, Wide{0},
                   [](Wide x, Wide y) { return x + y; });
   }
 
@@ -56,9 +58,9 @@ class LongRow {
   }
 
   template <class K>
-  State<V> state(const Cooling<T>& cooling) const {
+  State<V> state(const Cooling<T>& cooling, bool only_kl) const {
     const State<Wide> s = fold(StateMerger<K, Wide>(*cooling_), [&](const Tile<V>& tile) {
-      const State<V> b = tile.template state<K>(cooling);
+      const State<V> b = tile.template state<K>(cooling, only_kl);
       return State<Wide>{first_lane(b.p_top),  first_lane(b.q_top),  first_lane(b.p_mass),
                          first_lane(b.q_mass), first_lane(b.offset), first_lane(b.kl)};
     });

@@ -32,33 +32,41 @@ struct Tile {
 
   template <class F>
   [[gnu::flatten]] auto max(const F& f) const {
-    auto most = f(load<V>(in[0]), load<V>(in[1]));
-    for (int i = 1; i < steps; ++i) {
-      combine(most, f(at(0, i), at(1, i)), [](V x, V y) { return HWY_NAMESPACE::max(x, y); });
+    const Tile tile = *this;
+    auto most = f(at(0, 0), at(1, 0));
+    for (int i = 1; i < tile.steps; ++i) {
+      combine(most, f(tile.at(0, i), tile.at(1, i)), [](V x, V y) { return HWY_NAMESPACE::max(x, y); });
     }
-    if (one_row) combine(most, most, [](V x, V /*unused*/) { return max_of_lanes(x); });
-    return most;
+    return across_lanes(most, [](V x) { return max_of_lanes(x); });
   }
 
   template <class F>
   [[gnu::flatten, gnu::noinline]] auto sum(const F& shared_f) const {
     const F f = shared_f;
     const Tile tile = *this;
-    const auto add = [](V x, V y) { return x + y; };
-    decltype(f(V(0), V(0))) zeros;
-    for (V& zero : zeros) zero = V(0);
-    auto total = zeros;
-    for (int start = 0; start < tile.steps; start += kRun) {
-      auto part = zeros;
-      const int stop = std::min(start + kRun, tile.steps);
+    return sum_runs<decltype(f(V(0), V(0)))>([&](int start, int stop, const auto& add) {
       for (int i = start; i < stop; ++i) {
         tile.prefetch(i);
-        combine(part, f(tile.at(0, i), tile.at(1, i)), add);
+        add(f(tile.at(0, i), tile.at(1, i)));
       }
-      combine(total, part, add);
-    }
-    if (one_row) combine(total, total, [](V x, V /*unused*/) { return sum_of_lanes(x); });
-    return total;
+    });
+  }
+
+  // Sums g(f(a, b)). Two loops with short chains of operations run faster than one with a long one.
+  template <class F, class G>
+  [[gnu::flatten, gnu::noinline]] auto sum(const F& shared_f, const G& shared_g) const {
+    const F f = shared_f;
+    const G g = shared_g;
+    const Tile tile = *this;
+    std::array<decltype(f(V(0), V(0))), kRun> halfway;
+    return sum_runs<decltype(g(halfway[0]))>([&](int start, int stop, const auto& add) {
+      auto* const run = halfway.data();
+      for (int i = start; i < stop; ++i) {
+        tile.prefetch(i);
+        run[i - start] = f(tile.at(0, i), tile.at(1, i));
+      }
+      for (int i = start; i < stop; ++i) add(g(run[i - start]));
+    });
   }
 
   // Stores to the gradient of one side.
@@ -74,8 +82,8 @@ struct Tile {
   }
 
   template <class K>
-  KLDIV_INLINE State<V> state(const Cooling<T>& cooling) const {
-    return block_state<K, V>(*this, cooling);
+  KLDIV_INLINE State<V> state(const Cooling<T>& cooling, bool only_kl) const {
+    return block_state<K, V>(*this, cooling, only_kl);
   }
 
   KLDIV_INLINE Tile swapped() const {
@@ -94,6 +102,28 @@ struct Tile {
             next.address + static_cast<std::uintptr_t>(step) * next.bytes_per_step + line), 0, 2);
       }
     }
+  }
+
+  template <class Sums, class Run>
+  KLDIV_INLINE Sums sum_runs(const Run& run) const {
+    const auto plus = [](V x, V y) { return x + y; };
+    Sums zeros;
+    for (V& zero : zeros) zero = V(0);
+    Sums total = zeros;
+    for (int start = 0; start < steps; start += kRun) {
+      Sums part = zeros;
+      run(start, std::min(start + kRun, steps), [&](const Sums& x) { combine(part, x, plus); });
+      combine(total, part, plus);
+    }
+    return across_lanes(total, [](V x) { return sum_of_lanes(x); });
+  }
+
+  template <std::size_t N, class F>
+  KLDIV_INLINE Values<V, N> across_lanes(const Values<V, N>& lanes, const F& f) const {
+    Values<V, N> result;
+#pragma GCC unroll 4
+    for (std::size_t j = 0; j < N; ++j) result[j] = one_row ? f(lanes[j]) : lanes[j];
+    return result;
   }
 
   template <std::size_t N, class F>

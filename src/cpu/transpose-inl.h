@@ -73,10 +73,9 @@ KLDIV_INLINE void transpose_squares(const Get& get, const Put& put) {
 template <class T>
 [[gnu::noinline, gnu::flatten]] void rows_to_lanes(const T* rows, std::int64_t stride, int classes,
                                                    T* tile) {
-  constexpr int kHalf = Vector<T>::kHalf;
-  constexpr int kStep = 2 * kHalf;
+  constexpr int kStep = kLanes<Vector<T>>;
   const Tag<T> d;
-  for (int half = 0; half < 2; ++half, rows += kHalf * stride, tile += kHalf) {
+  for (int i = 0; i < kRegisters; ++i, rows += kWidth<T> * stride, tile += kWidth<T>) {
     if (classes >= std::max(kSquare<T>, 3)) {
       for (int next = 0; next < classes; next += kSquare<T>) {
         const int c = std::min(next, classes - kSquare<T>);  // The last square may overlap.
@@ -100,10 +99,9 @@ template <class T>
 template <class T>
 [[gnu::noinline, gnu::flatten]] void lanes_to_rows(const T* tile, int classes, T* rows,
                                                    std::int64_t stride) {
-  constexpr int kHalf = Vector<T>::kHalf;
-  constexpr int kStep = 2 * kHalf;
+  constexpr int kStep = kLanes<Vector<T>>;
   const Tag<T> d;
-  for (int half = 0; half < 2; ++half, rows += kHalf * stride, tile += kHalf) {
+  for (int i = 0; i < kRegisters; ++i, rows += kWidth<T> * stride, tile += kWidth<T>) {
     const auto lanes = [=](int c) { return hn::Load(d, tile + c * kStep); };
     if (classes >= std::max(kSquare<T>, 3)) {
       for (int next = 0; next < classes; next += kSquare<T>) {

@@ -47,47 +47,59 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class T>
 using Tag = hn::ScalableTag<T>;
 
-// Two registers, as one chain of dependent operations cannot keep a core's pipes full.
+template <class T>
+using Register = hn::Vec<Tag<T>>;
+
+// The lanes in a register.
+template <class T>
+inline constexpr int kWidth = HWY_LANES(T);
+
+// A lane type spans two registers: one chain of dependent operations leaves the pipes idle.
+inline constexpr int kRegisters = 2;
+
+// NOLINTBEGIN(*-avoid-c-arrays, bugprone-macro-parentheses)
+#undef KLDIV_EACH
+#define KLDIV_EACH(i) _Pragma("GCC unroll 4") for (int i = 0; i < kRegisters; ++i)
+
 template <class T>
 struct Vector {
-  using Half = hn::Vec<Tag<T>>;
-  static constexpr int kHalf = HWY_LANES(T);
-
   Vector() = default;
-  KLDIV_INLINE Vector(Half first, Half second) : first(first), second(second) {}
-  template <class Number>
-  KLDIV_INLINE explicit Vector(Number x)
-      : first(hn::Set(Tag<T>(), static_cast<T>(x))), second(first) {}
 
-  Half first;
-  Half second;
+  template <class Number>
+  KLDIV_INLINE explicit Vector(Number x) {
+    KLDIV_EACH(i) part[i] = hn::Set(Tag<T>(), static_cast<T>(x));
+  }
+
+  Register<T> part[kRegisters];
 };
 
 template <class T>
 struct VectorMask {
-  hn::Mask<Tag<T>> first;
-  hn::Mask<Tag<T>> second;
+  hn::Mask<Tag<T>> part[kRegisters];
 };
 
 template <class T>
 struct LaneTraits<Vector<T>> {
   using Scalar = T;
   using Mask = VectorMask<T>;
-  static constexpr int kCount = 2 * Vector<T>::kHalf;
+  static constexpr int kCount = kRegisters * kWidth<T>;
 };
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define KLDIV_UNARY(Type, name, op)                \
-  template <class T>                               \
-  KLDIV_INLINE Type<T> name(const Type<T>& x) {    \
-    return {hn::op(x.first), hn::op(x.second)};    \
+#define KLDIV_UNARY(Type, name, op)                   \
+  template <class T>                                  \
+  KLDIV_INLINE Type<T> name(const Type<T>& x) {       \
+    Type<T> result;                                   \
+    KLDIV_EACH(i) result.part[i] = hn::op(x.part[i]); \
+    return result;                                    \
   }
-#define KLDIV_BINARY(Result, Type, name, op)                           \
-  template <class T>                                                   \
-  KLDIV_INLINE Result<T> name(const Type<T>& x, const Type<T>& y) {    \
-    return {hn::op(x.first, y.first), hn::op(x.second, y.second)};     \
+#define KLDIV_BINARY(Result, Type, name, op)                        \
+  template <class T>                                                \
+  KLDIV_INLINE Result<T> name(const Type<T>& x, const Type<T>& y) { \
+    Result<T> result;                                               \
+    KLDIV_EACH(i) result.part[i] = hn::op(x.part[i], y.part[i]);    \
+    return result;                                                  \
   }
-// NOLINTEND(bugprone-macro-parentheses)
+// NOLINTEND(*-avoid-c-arrays, bugprone-macro-parentheses)
 KLDIV_UNARY(Vector, operator-, Neg)
 KLDIV_UNARY(Vector, abs, Abs)
 KLDIV_UNARY(VectorMask, operator!, Not)
@@ -109,24 +121,29 @@ KLDIV_BINARY(VectorMask, VectorMask, operator||, Or)
 
 template <class T>
 KLDIV_INLINE bool all(const VectorMask<T>& mask) {
-  return hn::AllTrue(Tag<T>(), hn::And(mask.first, mask.second));
+  auto every = mask.part[0];
+  KLDIV_EACH(i) every = i == 0 ? every : hn::And(every, mask.part[i]);
+  return hn::AllTrue(Tag<T>(), every);
 }
 
 template <class T>
 KLDIV_INLINE bool any(const VectorMask<T>& mask) {
-  return !hn::AllFalse(Tag<T>(), hn::Or(mask.first, mask.second));
+  return !all(!mask);
 }
 
 template <class T>
 KLDIV_INLINE Vector<T> select(const VectorMask<T>& mask, const Vector<T>& yes,
                               const Vector<T>& no) {
-  return {hn::IfThenElse(mask.first, yes.first, no.first),
-          hn::IfThenElse(mask.second, yes.second, no.second)};
+  Vector<T> result;
+  KLDIV_EACH(i) result.part[i] = hn::IfThenElse(mask.part[i], yes.part[i], no.part[i]);
+  return result;
 }
 
 template <class T>
 KLDIV_INLINE Vector<T> mul_add(const Vector<T>& x, const Vector<T>& y, const Vector<T>& z) {
-  return {hn::MulAdd(x.first, y.first, z.first), hn::MulAdd(x.second, y.second, z.second)};
+  Vector<T> result;
+  KLDIV_EACH(i) result.part[i] = hn::MulAdd(x.part[i], y.part[i], z.part[i]);
+  return result;
 }
 
 template <class T>
@@ -138,68 +155,71 @@ KLDIV_INLINE Vector<T> exact_mul_add(const Vector<T>& x, const Vector<T>& y, con
 template <class T>
 KLDIV_INLINE Vector<T> power_of_two(const Vector<T>& rounded) {
   constexpr int kShift = Precision<T>::kDigits - 1;
-  const Tag<T> d;
   const hn::RebindToUnsigned<Tag<T>> bits;
-  return {hn::BitCast(d, hn::ShiftLeft<kShift>(hn::BitCast(bits, rounded.first))),
-          hn::BitCast(d, hn::ShiftLeft<kShift>(hn::BitCast(bits, rounded.second)))};
+  Vector<T> result;
+  KLDIV_EACH(i) {
+    result.part[i] = hn::BitCast(Tag<T>(), hn::ShiftLeft<kShift>(hn::BitCast(bits, rounded.part[i])));
+  }
+  return result;
 }
 
 template <class T>
 KLDIV_INLINE Vector<T> power_of_two_below(const Vector<T>& x) {
-  const Vector<T> exponent_field(Precision<T>::kInfinity);
-  return {hn::And(x.first, exponent_field.first), hn::And(x.second, exponent_field.second)};
+  Vector<T> exponent_field(Precision<T>::kInfinity);
+  KLDIV_EACH(i) exponent_field.part[i] = hn::And(x.part[i], exponent_field.part[i]);
+  return exponent_field;
 }
 
 // The bits of a float, read as an integer, are a piecewise linear log2.
-template <class T, class Half = typename Vector<T>::Half>
-KLDIV_INLINE Aligned<Half> align_half(Half u, Half v) {
+template <class T>
+KLDIV_INLINE Aligned<Vector<T>> align(const Vector<T>& u, const Vector<T>& v) {
   using Bits = hwy::MakeSigned<T>;
   constexpr Bits kOctave = Bits{1} << (Precision<T>::kDigits - 1);
   const Tag<T> d;
   const hn::RebindToSigned<Tag<T>> bits;
-  const auto distance = hn::Sub(hn::BitCast(bits, v), hn::BitCast(bits, u));
-  const auto octaves =
-      hn::And(hn::Add(distance, hn::Set(bits, kOctave / 2)), hn::Set(bits, -kOctave));
-  return {hn::BitCast(d, hn::Add(hn::BitCast(bits, u), octaves)),
-          hn::Mul(hn::ConvertTo(d, octaves), hn::Set(d, T{1} / kOctave))};
-}
-
-template <class T>
-KLDIV_INLINE Aligned<Vector<T>> align(const Vector<T>& u, const Vector<T>& v) {
-  const auto first = align_half<T>(u.first, v.first);
-  const auto second = align_half<T>(u.second, v.second);
-  return {{first.value, second.value}, {first.exponent, second.exponent}};
+  Aligned<Vector<T>> result;
+  KLDIV_EACH(i) {
+    const auto from = hn::BitCast(bits, u.part[i]);
+    const auto distance = hn::Sub(hn::BitCast(bits, v.part[i]), from);
+    const auto octaves =
+        hn::And(hn::Add(distance, hn::Set(bits, kOctave / 2)), hn::Set(bits, -kOctave));
+    result.value.part[i] = hn::BitCast(d, hn::Add(from, octaves));
+    result.exponent.part[i] = hn::Mul(hn::ConvertTo(d, octaves), hn::Set(d, T{1} / kOctave));
+  }
+  return result;
 }
 
 // These two leave their result in every lane.
 template <class T>
 KLDIV_INLINE Vector<T> max_of_lanes(const Vector<T>& x) {
-  const auto result = hn::MaxOfLanes(Tag<T>(), hn::Max(x.first, x.second));
-  return {result, result};
+  auto most = x.part[0];
+  KLDIV_EACH(i) most = i == 0 ? most : hn::Max(most, x.part[i]);
+  return Vector<T>(hn::GetLane(hn::MaxOfLanes(Tag<T>(), most)));
 }
 
 template <class T>
 KLDIV_INLINE Vector<T> sum_of_lanes(const Vector<T>& x) {
-  const auto result = hn::SumOfLanes(Tag<T>(), hn::Add(x.first, x.second));
-  return {result, result};
+  auto sum = x.part[0];
+  KLDIV_EACH(i) sum = i == 0 ? sum : hn::Add(sum, x.part[i]);
+  return Vector<T>(hn::GetLane(hn::SumOfLanes(Tag<T>(), sum)));
 }
 
 template <class T>
 KLDIV_INLINE T first_lane(const Vector<T>& x) {
-  return hn::GetLane(x.first);
+  return hn::GetLane(x.part[0]);
 }
 
 template <class V>
   requires(LaneTraits<V>::kCount > 1)
 KLDIV_INLINE V load(const Scalar<V>* from) {
-  const Tag<Scalar<V>> d;
-  return {hn::LoadU(d, from), hn::LoadU(d, from + V::kHalf)};
+  V result;
+  KLDIV_EACH(i) result.part[i] = hn::LoadU(Tag<Scalar<V>>(), from + i * kWidth<Scalar<V>>);
+  return result;
 }
 
 template <class T>
 KLDIV_INLINE void store(const Vector<T>& x, T* to) {
-  hn::StoreU(x.first, Tag<T>(), to);
-  hn::StoreU(x.second, Tag<T>(), to + Vector<T>::kHalf);
+  KLDIV_EACH(i) hn::StoreU(x.part[i], Tag<T>(), to + i * kWidth<T>);
 }
 
 template <class T>

@@ -61,19 +61,31 @@ KLDIV_INLINE Element<V> from_log_ratio(V u, V d) {
           select(k == V(0), linear * curve, gap - linear)};
 }
 
-// For u, v ≥ kSmall and an accurate gap = v − u. With u·2^k near v and s = (v − u·2^k)/(v + u·2^k),
-// d = k·ln 2 + 2·atanh(s). Worst error: 2 ulp in d; 8 ulp in term, near v/u = 4/3.
+// from_log_ratio for |d| ≤ 1, which needs no range reduction.
+template <class V>
+KLDIV_INLINE Element<V> from_small_log_ratio(V u, V d) {
+  const V linear = u * d;
+  const V term = linear * d * polynomial(d, PrecisionOf<V>::kNearExpCurve);
+  return {u, u + (linear + term), linear + term, d, term};
+}
+
+// from_gap for |s| ≤ 1/5, where s = gap/(u + v). There d = 2·atanh(s) and gap − 2·u·s = s·gap.
+template <class V>
+KLDIV_INLINE Element<V> from_small_gap(V u, V v, V gap, V s) {
+  const V z = s * s;
+  const V curve = z * polynomial(z, PrecisionOf<V>::kAtanhCurve);
+  return {u, v, gap, s * (curve + V(2)), s * mul_add(-u, curve, gap)};
+}
+
+// For u, v ≥ kSmall and an accurate gap = v − u. With u·2^k near v, d = k·ln 2 + log(v/(u·2^k)).
+// Worst error: 2 ulp in d; 8 ulp in term, near v/u = 4/3.
 template <class V>
 KLDIV_INLINE Element<V> from_gap(V u, V v, V gap) {
-  using P = PrecisionOf<V>;
   const auto [near_v, k] = align(u, v);
   const Mask<V> close = k == V(0);
-  const V s = select(close, gap, v - near_v) / (v + near_v);
-  const V z = s * s;
-  const V curve = z * polynomial(z, P::kAtanhCurve);
-  const V d = mul_add(s, curve + V(2), k * V(P::kLn2));
-  // gap − 2·u·s = s·gap
-  return {u, v, gap, d, select(close, s * mul_add(-u, curve, gap), mul_add(-u, d, gap))};
+  const Element<V> rest = from_small_gap(u, v, gap, select(close, gap, v - near_v) / (v + near_v));
+  const V d = mul_add(k, V(PrecisionOf<V>::kLn2), rest.log_ratio);
+  return {u, v, gap, d, select(close, rest.term, mul_add(-u, d, gap))};
 }
 
 // u·cost for a cost of any size, where 0·anything = 0. It is infinite where `impossible`, and NaN

@@ -1,7 +1,8 @@
 // The divergences and their gradients, as passes over the classes of some rows.
 //
 // `rows.max(f)` and `rows.sum(f)` reduce f(a, b) over each row's stored values, and `rows.write(i, f)`
-// stores it as the gradient of side i. `state` is that of the whole row. Results are in nats.
+// stores it as the gradient of side i. `rows.sum(f, g)` sums g(f(a, b)).
+// `state` is that of the whole row. Results are in nats.
 #if defined(KLDIV_MATH_MEASURES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KLDIV_MATH_MEASURES_INL_H
 #undef KLDIV_MATH_MEASURES_INL_H
@@ -21,35 +22,51 @@ struct Mixture {
 };
 
 // The pair at which Σv = Σu, so that each element's log-ratio is log q − log p.
-template <class K, class V>
-KLDIV_INLINE auto balanced_pair(const State<V>& state, const Cooling<Scalar<V>>& cooling) {
-  auto pair = K::pair(state.p_top, state.q_top, cooling);
+template <class K, class V, class Rows>
+KLDIV_INLINE auto balanced_pair(const Rows& rows, const State<V>& state, const Cooling<Scalar<V>>& cooling) {
+  auto pair = K::pair(state.p_top, state.q_top, cooling, {.near = rows.one_row});
   pair.shift(state.offset);
   return pair;
 }
 
-// from_gap for weights that may be 0, where a weight below kSmall is too small to matter.
+// One class's part of JS for β = 1/2, from the midpoint m and s = (v − u)/(v + u). It is
+// m·((1 + s)·log(1 + s) + (1 − s)·log(1 − s))/2 = m·log(1 + |s|) − min(u, v)·|d|/2.
 template <class V>
-KLDIV_INLINE Element<V> towards_mixture(V u, V mixture, V gap) {
-  Element<V> element = from_gap(u, mixture, gap);
-  const Mask<V> negligible = min(u, mixture) < V(PrecisionOf<V>::kSmall);
-  element.log_ratio = select(negligible, V(0), element.log_ratio);
-  element.term = select(negligible, mixture, element.term);
-  return element;
+KLDIV_INLINE V even_js_term(V u, V v, V gap, V log_ratio) {
+  using P = PrecisionOf<V>;
+  const V sum = u + v + V(P::kSmall);
+  const V s = gap / sum;
+  const V z = s * s;
+  const V distance = select(abs(log_ratio) < V(P::kModestCost), abs(log_ratio), V(0));
+  const V far = mul_add(sum, polynomial(V(1) - abs(s), P::kLogTwoMinus), -(min(u, v) * distance));
+  return V(0.5) * select(z < V(0.25), gap * s * polynomial(z, P::kJsCurve), far);
+}
+
+// The same for any β. The floor keeps the logarithms finite, and is too small to matter.
+template <class V>
+KLDIV_INLINE V js_term(V bare_u, V bare_v, V gap, Mixture<Scalar<V>> share) {
+  const V floor(256 * PrecisionOf<V>::kSmall);
+  const V u = bare_u + floor;
+  const V v = bare_v + floor;
+  const V mixture = mul_add(V(share.p), u, V(share.q) * v);
+  return mul_add(V(share.p), from_gap(u, mixture, V(share.q) * gap).term,
+                 V(share.q) * from_gap(v, mixture, V(-share.p) * gap).term);
 }
 
 // β·KL(P‖M) + (1 − β)·KL(Q‖M), with M = βP + (1 − β)Q.
 template <class K, class V, class Rows>
 KLDIV_INLINE V jensen_shannon(const Rows& rows, const State<V>& state,
                               const Cooling<Scalar<V>>& cooling, Mixture<Scalar<V>> share) {
-  const auto pair = balanced_pair<K>(state, cooling);
-  const auto [terms] = rows.sum([pair, share](V a, V b) {
-    const Element<V> e = pair(a, b);
-    const V mixture = mul_add(V(share.p), e.u, V(share.q) * e.v);
-    const V from_p = towards_mixture(e.u, mixture, V(share.q) * e.gap).term;
-    const V from_q = towards_mixture(e.v, mixture, V(-share.p) * e.gap).term;
-    return Values<V, 1>{mul_add(V(share.p), from_p, V(share.q) * from_q)};
-  });
+  const auto pair = balanced_pair<K>(rows, state, cooling);
+  const auto [terms] = rows.sum(
+      [pair](V a, V b) {
+        const Element<V> e = pair(a, b);
+        return Values<V, 4>{e.u, e.v, e.gap, e.log_ratio};
+      },
+      [share](const Values<V, 4>& e) {
+        return Values<V, 1>{share.p == share.q ? even_js_term(e[0], e[1], e[2], e[3])
+                                               : js_term(e[0], e[1], e[2], share)};
+      });
   return terms / (state.p_mass * pair.unit());
 }
 
@@ -57,7 +74,7 @@ KLDIV_INLINE V jensen_shannon(const Rows& rows, const State<V>& state,
 template <class K, class V, class Rows>
 KLDIV_INLINE V total_variation(const Rows& rows, const State<V>& state,
                                const Cooling<Scalar<V>>& cooling) {
-  const auto pair = balanced_pair<K>(state, cooling);
+  const auto pair = balanced_pair<K>(rows, state, cooling);
   const auto [distance, imbalance, mass] = rows.sum([pair](V a, V b) {
     const Element<V> e = pair(a, b);
     return Values<V, 3>{abs(e.gap), e.gap, e.u + e.v};
@@ -103,7 +120,7 @@ KLDIV_INLINE State<V> cross_entropy(const Rows& rows, const Cooling<Scalar<V>>& 
 template <class K, class V, class Rows>
 KLDIV_INLINE void write_kl_gradient_in_q(const Rows& rows, const State<V>& state,
                                          const Cooling<Scalar<V>>& cooling, V scale) {
-  const auto pair = balanced_pair<K>(state, cooling);
+  const auto pair = balanced_pair<K>(rows, state, cooling);
   const V to_probability = V(1) / (state.p_mass * pair.unit());
   const V factor = scale * V(cooling.inverse.hi);
   rows.write(1, [=](V a, V b) { return pair(a, b).gap * to_probability * factor; });
@@ -173,7 +190,9 @@ KLDIV_INLINE V write_js_gradient_in_p(const Rows& rows, const State<V>& state,
       e.v = select(tame, e.v, v);
       e.gap = select(tame, e.gap, v - e.u);
     }
-    return -towards_mixture(u, mul_add(own, u, e.v), e.gap).log_ratio;
+    const V mixture = mul_add(own, u, e.v);
+    return select(min(u, mixture) < V(PrecisionOf<V>::kSmall), V(0),
+                  -from_gap(u, mixture, e.gap).log_ratio);
   };
   return write_centred_scores(rows, LogitSide<V>(state.p_top, cooling), state.p_mass,
                               scale * V(share.p), score);

@@ -16,12 +16,19 @@
 
 KLDIV_BEGIN_TARGET
 
+// Faster forms, for a pair whose lanes all hold one row. They change the last bits, and a row's
+// bits must not depend on the rows beside it.
+struct Shortcuts {
+  bool near = false;     // Skip the range reduction where no lane needs it.
+  bool rounded = false;  // Let the difference of two logits round.
+};
+
 // At least one side holds logits: start from the log-ratio.
 template <class V, class SideP, class SideQ>
 class LogPair {
  public:
-  KLDIV_INLINE LogPair(const SideP& p, const SideQ& q)
-      : p_(p), q_(q), centre_(exact_difference(q.anchor(), p.anchor())) {}
+  KLDIV_INLINE LogPair(const SideP& p, const SideQ& q, Shortcuts shortcuts)
+      : p_(p), q_(q), centre_(exact_difference(q.anchor(), p.anchor())), shortcuts_(shortcuts) {}
 
   KLDIV_INLINE static V unit() { return V(PrecisionOf<V>::kUnit); }
 
@@ -32,8 +39,9 @@ class LogPair {
 
   KLDIV_INLINE V log_ratio(V a, V b) const {
     if constexpr (SideP::kLogits && SideQ::kLogits) {
-      return mul_add(rounded_difference(exact_difference(b, a), centre_), p_.inverse_temperature(),
-                     minus_offset_);
+      V centred = (b - a) - centre_.hi;
+      if (!shortcuts_.rounded) centred = rounded_difference(exact_difference(b, a), centre_);
+      return mul_add(centred, p_.inverse_temperature(), minus_offset_);
     } else {
       return rounded_difference(q_.twofold_log_weight(b), p_.twofold_log_weight(a)) + minus_offset_;
     }
@@ -41,13 +49,19 @@ class LogPair {
 
   KLDIV_INLINE Element<V> operator()(V a, V b) const {
     const V d = log_ratio(a, b);
-    const Element<V> near = from_log_ratio(p_.weight(a), d);
-    if (all(is_tame(d))) [[likely]] {
-      return near;
+    const V u = p_.weight(a);
+    Element<V> element;
+    if (shortcuts_.near && all(abs(d) <= V(1))) {
+      element = from_small_log_ratio(u, d);
+    } else if (all(is_tame(d))) [[likely]] {
+      element = from_log_ratio(u, d);
+    } else {
+      const V v = q_.weight(b) * q_factor_;
+      element = or_far_apart(from_log_ratio(u, d), v, p_.in_reach(a),
+                             SideP::present(a) && !SideQ::present(b));
+      const Mask<V> overflowed = is_nan(d) && min(u, v) > V(0);
+      element.u = nan_where(overflowed || !(SideP::valid(a) && SideQ::valid(b)), u);
     }
-    Element<V> element = or_far_apart(near, q_.weight(b) * q_factor_, p_.in_reach(a),
-                                      SideP::present(a) && !SideQ::present(b));
-    element.u = nan_where(!(SideP::valid(a) && SideQ::valid(b)), element.u);
     return element;
   }
 
@@ -57,6 +71,7 @@ class LogPair {
   Twofold<V> centre_;
   V minus_offset_{0};
   V q_factor_{1};
+  Shortcuts shortcuts_;
 };
 
 // Both sides hold weights: start from the gap. Each side is multiplied by the other's anchor, and
@@ -67,11 +82,12 @@ class WeightPair {
   using Side = WeightSide<V>;
 
  public:
-  KLDIV_INLINE WeightPair(const Side& p, const Side& q)
+  KLDIV_INLINE WeightPair(const Side& p, const Side& q, Shortcuts shortcuts)
       : p_factor_(p.lifted(q.significand())),
         unshifted_q_factor_(q.lifted(p.significand())),
         q_factor_(unshifted_q_factor_),
-        unit_(p.anchor() * p_factor_) {}
+        unit_(p.anchor() * p_factor_),
+        shortcuts_(shortcuts) {}
 
   KLDIV_INLINE V unit() const { return unit_; }
 
@@ -88,16 +104,21 @@ class WeightPair {
     const V v = b * q_factor_;
     const V gap = mul_add(b, q_factor_rest_,
                           exact_mul_add(b, q_factor_, -u) - exact_mul_add(a, p_factor_, -u));
-    const Element<V> near = from_gap(u, v, gap);
-    const Mask<V> ordinary = u >= V(P::kSmall) && v >= V(P::kSmall);
-    if (all(ordinary)) [[likely]] {
-      return near;
+    // A NaN or an infinity that passes these tests has made the gap NaN.
+    Element<V> element;
+    if (shortcuts_.near && all(abs(gap) < V(0.2) * (u + v))) {
+      element = from_small_gap(u, v, gap, gap / (u + v));
+    } else if (const Mask<V> ordinary = min(u, v) >= V(P::kSmall); all(ordinary)) [[likely]] {
+      element = from_gap(u, v, gap);
+    } else {
+      element = from_gap(u, v, gap);
+      // A tiny u costs nothing; the logarithm of a tiny v needs a wider type.
+      element.term = select(Side::present(a) && !Side::present(b), V(P::kInfinity),
+                            select(ordinary, element.term, nan_where(u >= V(P::kSmall), v)));
+      element.log_ratio = nan_where(!ordinary, element.log_ratio);
+      element.u = nan_where(!(Side::valid(a) && Side::valid(b)), u);
     }
-    // A tiny u costs nothing; the logarithm of a tiny v needs a wider type.
-    const V term = select(Side::present(a) && !Side::present(b), V(P::kInfinity),
-                          select(ordinary, near.term, nan_where(u >= V(P::kSmall), v)));
-    return {nan_where(!(Side::valid(a) && Side::valid(b)), u), v, gap,
-            nan_where(!ordinary, near.log_ratio), term};
+    return element;
   }
 
  private:
@@ -106,6 +127,7 @@ class WeightPair {
   V q_factor_;
   V q_factor_rest_{0};
   V unit_;
+  Shortcuts shortcuts_;
 };
 
 // What the two sides hold.
@@ -122,8 +144,9 @@ struct Kinds {
   static constexpr bool kQLogits = QLogits;
 
   template <class V>
-  KLDIV_INLINE static Pair<V> pair(V p_anchor, V q_anchor, const Cooling<Scalar<V>>& cooling) {
-    return {P<V>(p_anchor, cooling), Q<V>(q_anchor, cooling)};
+  KLDIV_INLINE static Pair<V> pair(V p_anchor, V q_anchor, const Cooling<Scalar<V>>& cooling,
+ Shortcuts shortcuts = {}) {
+    return {P<V>(p_anchor, cooling), Q<V>(q_anchor, cooling), shortcuts};
   }
 };
 

@@ -32,13 +32,23 @@ struct State {
 // With U = Σu, G = Σ(v − u) and F = Σ u·φ(d), KL = (F − U·φ(log(1 + G/U)))/U for any scale of v.
 // The anchors give a scale at which the correction is usually a small part of F. Where it is not,
 // the sums are taken again with v scaled to G ≈ 0. So KL ≥ F/8U ≥ 0, and at most 3 bits cancel.
+//
+// If `only_kl` is wanted, logits whose anchors differ by a small c may skip the exact difference.
+// By Pinsker's inequality that moves KL by about ε·c·sqrt(KL), so the sums stand if c² ≤ 256·KL.
 template <class K, class V, class Block>
-KLDIV_INLINE State<V> block_state(const Block& block, const Cooling<Scalar<V>>& cooling) {
-  constexpr int kMostAttempts = 4;
+KLDIV_INLINE State<V> block_state(const Block& block, const Cooling<Scalar<V>>& cooling,
+                                  bool only_kl) {
+  constexpr int kMostAttempts = 5;
   const auto [p_top, q_top] = block.max([](V a, V b) { return Values<V, 2>{a, b}; });
   const Mask<V> p_present = K::template P<V>::present(p_top);
   const Mask<V> both_present = p_present && K::template Q<V>::present(q_top);
-  auto pair = K::pair(p_top, q_top, cooling);
+  const V centre = abs(q_top - p_top) * V(cooling.inverse.hi);
+  Shortcuts shortcuts{.near = block.one_row};
+  if (K::kPLogits && K::kQLogits && only_kl && block.one_row) {
+    const V spread = abs((block.at(1, 0) - block.at(0, 0)) - (q_top - p_top));
+    shortcuts.rounded = all(centre < V(8)) && any(abs(q_top - p_top) < V(3) * spread);
+  }
+  auto pair = K::pair(p_top, q_top, cooling, shortcuts);
   V offset(0);
   V growth(1);
   for (int attempt = 1;; ++attempt) {
@@ -49,7 +59,8 @@ KLDIV_INLINE State<V> block_state(const Block& block, const Cooling<Scalar<V>>& 
     const Element<V> total = from_gap(mass, mass + gap, gap);
     const Mask<V> off_centre =
         both_present && (total.term > V(0.875) * terms || total.v < V(0.25) * mass);
-    if (attempt == kMostAttempts || !any(off_centre)) [[likely]] {
+    const bool too_rough = shortcuts.rounded && !all(centre * centre * mass <= V(256) * (terms - total.term));
+    if (attempt == kMostAttempts || !(too_rough || any(off_centre))) [[likely]] {
       const V kl = select(both_present, (terms - total.term) / mass, select(p_present, terms, V(0)));
       const V scale = V(1) / pair.unit();
       return {p_top,
@@ -61,6 +72,8 @@ KLDIV_INLINE State<V> block_state(const Block& block, const Cooling<Scalar<V>>& 
     }
     offset = select(off_centre, offset + total.log_ratio, offset);
     growth = from_log_ratio(V(1), offset).v;
+    shortcuts.rounded = false;
+    pair = K::pair(p_top, q_top, cooling, shortcuts);
     pair.shift(offset);
   }
 }

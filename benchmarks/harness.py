@@ -1,0 +1,82 @@
+"""Times kldiv beside its peers in one run, and prints the results as rows of a Markdown table."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+import kldiv
+
+THREADS = kldiv.num_threads()
+READ = "read"
+Call = Callable[[], Any]
+_pool = ThreadPoolExecutor(THREADS)
+
+
+@dataclass
+class Work:
+    """One job, as each contender does it. `error` scores a contender's result."""
+
+    name: str
+    target: str
+    calls: dict[str, Call]
+    error: Callable[[Any], float] | None = None
+    notes: dict[str, str] = field(default_factory=dict)
+
+
+Suite = Callable[[Callable[[str], bool]], Iterator[Work]]
+
+
+def threaded(function: Callable[..., Any], *arrays: Any) -> Call:
+    """Give a single-threaded peer the same threads, by sharing out the rows."""
+    shares = list(zip(*(np.array_split(x, min(THREADS, len(x))) for x in arrays), strict=True))
+    return lambda: np.concatenate(list(_pool.map(lambda share: function(*share), shares)))
+
+
+def measure(call: Call, budget: float = 1.0) -> tuple[float, Any]:
+    """The median seconds of a warm call, and its result."""
+    result = call()
+    time.sleep(0.05)  # Lets the last contender's threads stop spinning.
+    start = time.perf_counter()
+    call()
+    once = time.perf_counter() - start
+    batch = max(1, int(0.002 / once))
+    times = []
+    for _ in range(min(25, max(3, int(budget / (once * batch))))):
+        start = time.perf_counter()
+        for _ in range(batch):
+            call()
+        times.append((time.perf_counter() - start) / batch)
+    return statistics.median(times), result
+
+
+def duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def print_header() -> None:
+    print("| Work | kldiv | Ratio to the fastest peer | Target | Peers: time, ratio, error |")
+    print("|---|---|---|---|---|")
+
+
+def report(work: Work) -> None:
+    times, extras = {}, {}
+    for name, call in work.calls.items():
+        times[name], result = measure(call)
+        extras[name] = f", {work.error(result):.0e}" if work.error and name != READ else ""
+        extras[name] += f", {work.notes[name]}" if name in work.notes else ""
+    ours, read = times.pop("kldiv"), times.pop(READ, None)
+    peers = sorted(times, key=times.__getitem__)
+    cells = [
+        work.name,
+        duration(ours) + extras["kldiv"] + (f" (read: {duration(read)})" if read else ""),
+        f"**{times[peers[0]] / ours:.1f}x**",
+        work.target,
+        "; ".join(f"{p} {duration(times[p])}, {times[p] / ours:.1f}x{extras[p]}" for p in peers),
+    ]
+    print(f"| {' | '.join(cells)} |", flush=True)

@@ -1,0 +1,28 @@
+"""Print kldiv's time and error beside its peers'. Start it with scripts/benchmark."""
+
+import argparse
+import re
+from importlib.metadata import version
+
+import arrays
+from harness import THREADS, Suite, print_header, report
+
+import kldiv
+
+SUITES: list[Suite] = [arrays.suite]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="run the work whose name matches")
+    pattern = re.compile(parser.parse_args().pattern)
+    versions = ", ".join(f"{p} {version(p)}" for p in ("torch", "jax", "numpy", "scipy", "numkong"))
+    print(f"{THREADS} threads, {kldiv.instruction_set()}; {versions}.\n")
+    print_header()
+    for suite in SUITES:
+        for work in suite(lambda name: bool(pattern.search(name))):
+            report(work)
+
+
+if __name__ == "__main__":
+    main()
