@@ -14,23 +14,23 @@
 
 #include "cpu/convert-inl.h"
 #include "cpu/task.h"
+#include "cpu/threads.h"
 #include "cpu/tile-inl.h"
 #include "cpu/transpose-inl.h"
 
 KLDIV_BEGIN_TARGET
 
-// The classes in a block. Both sides of one fit a 32 KiB cache.
+// The classes in a block. It is read twice, the second time from the core's own cache.
 template <class V>
-inline constexpr int kBlock = std::min<int>(16384 / sizeof(Scalar<V>), 512 * kLanes<V>);
+inline constexpr int kBlock = std::min<int>(65536 / sizeof(Scalar<V>), 512 * kLanes<V>);
 
 // Rows of up to this many classes go side by side in the lanes.
-inline constexpr int kShortRow = 128;
+inline constexpr int kShortRow = 256;
 
-// A thread's buffers. A `finish` call must follow each gradient that a tile wrote.
+// A thread has one Stage at a time. A `finish` call must follow each gradient that a tile wrote.
 template <class V>
 class Stage {
   using T = Scalar<V>;
-  using Buffer = std::array<T, kBlock<V>>;
   static constexpr int kCount = kLanes<V>;
 
  public:
@@ -43,19 +43,19 @@ class Stage {
     for (const std::size_t side : {cpu::kP, cpu::kQ}) {
       const cpu::Operand& input = task_.inputs[side];
       const std::byte* start = input.row(row) + first * input.class_stride;
-      tile.ahead[side] = lookahead(input, start, kBlock<V>);
+      tile.ahead[side] = lookahead(input, start, std::max(count, 2048));
       if (whole && native(input)) {
         tile.in[side] = reinterpret_cast<const T*>(start);
       } else {
-        T* buffer = in_[side].data();
-        if (!whole) store(V(absent(input)), buffer + count / kCount * kCount);
-        read(input, start, first, count, buffer);
-        tile.in[side] = buffer;
+        T* staged = in_[side];
+        if (!whole) store(V(absent(input)), staged + count / kCount * kCount);
+        read(input, start, first, count, staged);
+        tile.in[side] = staged;
       }
       const cpu::Matrix& gradient = task_.gradients[side];
       tile.out[side] = whole && gradient.data != nullptr && native(gradient)
                            ? reinterpret_cast<T*>(gradient.row(row)) + first
-                           : out_[side].data();
+                           : out_[side];
     }
     return tile;
   }
@@ -63,7 +63,7 @@ class Stage {
   void finish_block(const Tile<V>& tile, std::size_t side, std::int64_t row, std::int64_t first,
                     int count) const {
     const cpu::Matrix& gradient = task_.gradients[side];
-    if (tile.out[side] != out_[side].data()) return;
+    if (tile.out[side] != out_[side]) return;
     narrow(tile.out[side], count, gradient.dtype, gradient.row(row) + first * gradient.class_stride,
            gradient.class_stride);
   }
@@ -71,11 +71,11 @@ class Stage {
   // Up to kLanes rows of at most kShortRow classes. Spare lanes repeat the first row.
   Tile<V> short_rows(cpu::RowRange rows) {
     const int classes = static_cast<int>(task_.classes);
-    Tile<V> tile{{in_[0].data(), in_[1].data()}, {out_[0].data(), out_[1].data()}, {}, classes, false};
+    Tile<V> tile{{in_[0], in_[1]}, {out_[0], out_[1]}, {}, classes, false};
     for (const std::size_t side : {cpu::kP, cpu::kQ}) {
       const cpu::Operand& input = task_.inputs[side];
       const std::byte* start = input.row(rows.first);
-      T* lanes = in_[side].data();
+      T* lanes = in_[side];
       tile.ahead[side] = lookahead(input, start, std::max(kCount * classes, 1024));
       const Layout layout = layout_of(input, rows);
       if (layout == Layout::native) {
@@ -87,14 +87,14 @@ class Stage {
         }
       } else {
         if (layout == Layout::dense) {
-          widen(input.dtype, start, input.class_stride, kCount * classes, spare_.data());
+          widen(input.dtype, start, input.class_stride, kCount * classes, spare_);
         } else {
           for (int r = 0; r < kCount; ++r) {
             read(input, r < rows.count ? input.row(rows.first + r) : start, 0, classes,
-                 &spare_[static_cast<std::size_t>(r * classes)]);
+                 spare_ + r * classes);
           }
         }
-        rows_to_lanes(spare_.data(), classes, classes, lanes);
+        rows_to_lanes(spare_, classes, classes, lanes);
       }
     }
     return tile;
@@ -106,17 +106,17 @@ class Stage {
     std::byte* start = gradient.row(rows.first);
     const Layout layout = layout_of(gradient, rows);
     if (layout == Layout::native) {
-      lanes_to_rows(out_[side].data(), classes, reinterpret_cast<T*>(start),
+      lanes_to_rows(out_[side], classes, reinterpret_cast<T*>(start),
                     gradient.run.stride / kSize);
       return;
     }
-    lanes_to_rows(out_[side].data(), classes, spare_.data(), classes);
+    lanes_to_rows(out_[side], classes, spare_, classes);
     if (layout == Layout::dense) {
-      narrow(spare_.data(), kCount * classes, gradient.dtype, start, gradient.class_stride);
+      narrow(spare_, kCount * classes, gradient.dtype, start, gradient.class_stride);
       return;
     }
     for (int r = 0; r < rows.count; ++r) {
-      narrow(&spare_[static_cast<std::size_t>(r * classes)], classes, gradient.dtype,
+      narrow(spare_ + r * classes, classes, gradient.dtype,
              gradient.row(rows.first + r), gradient.class_stride);
     }
   }
@@ -168,9 +168,14 @@ class Stage {
     if (label >= first && label < first + count) to[label - first] = 1;
   }
 
-  alignas(64) std::array<Buffer, 2> in_;
-  alignas(64) std::array<Buffer, 2> out_;
-  alignas(64) Buffer spare_;
+  static T* buffer(std::size_t index) {
+    static_assert(kShortRow * kCount <= kBlock<V> && 5 * kBlock<V> * sizeof(T) <= cpu::kScratchBytes);
+    return static_cast<T*>(cpu::thread_scratch()) + index * kBlock<V>;
+  }
+
+  std::array<T*, 2> in_{buffer(0), buffer(1)};
+  std::array<T*, 2> out_{buffer(2), buffer(3)};
+  T* spare_ = buffer(4);
   const cpu::Task& task_;
 };
 

@@ -5,8 +5,10 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <exception>
+#include <memory>
 #include <mutex>
 
 #include "kldiv/error.h"
@@ -39,6 +41,14 @@ int num_threads() {
 }
 
 namespace cpu {
+
+void* thread_scratch() {
+  struct alignas(64) Scratch {
+    std::array<std::byte, kScratchBytes> bytes;
+  };
+  thread_local const auto scratch = std::make_unique_for_overwrite<Scratch>();
+  return scratch.get();
+}
 
 int available_threads() { return omp_in_parallel() != 0 ? 1 : num_threads(); }
 

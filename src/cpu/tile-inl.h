@@ -31,20 +31,20 @@ struct Tile {
   static constexpr int kRun = 16;
 
   template <class F>
-  [[gnu::flatten]] auto max(const F& f) const {
+  KLDIV_INLINE auto max(const F& f) const {
     const Tile tile = *this;
     auto most = f(at(0, 0), at(1, 0));
     for (int i = 1; i < tile.steps; ++i) {
-      combine(most, f(tile.at(0, i), tile.at(1, i)), [](V x, V y) { return HWY_NAMESPACE::max(x, y); });
+      combine(most, f(tile.at(0, i), tile.at(1, i)), [](V x, V y) KLDIV_LAMBDA { return HWY_NAMESPACE::max(x, y); });
     }
-    return across_lanes(most, [](V x) { return max_of_lanes(x); });
+    return across_lanes(most, [](V x) KLDIV_LAMBDA { return max_of_lanes(x); });
   }
 
   template <class F>
-  [[gnu::flatten, gnu::noinline]] auto sum(const F& shared_f) const {
+  [[gnu::noinline]] auto sum(const F& shared_f) const {
     const F f = shared_f;
     const Tile tile = *this;
-    return sum_runs<decltype(f(V(0), V(0)))>([&](int start, int stop, const auto& add) {
+    return sum_runs<decltype(f(V(0), V(0)))>([&](int start, int stop, const auto& add) KLDIV_LAMBDA {
       for (int i = start; i < stop; ++i) {
         tile.prefetch(i);
         add(f(tile.at(0, i), tile.at(1, i)));
@@ -54,12 +54,12 @@ struct Tile {
 
   // Sums g(f(a, b)). Two loops with short chains of operations run faster than one with a long one.
   template <class F, class G>
-  [[gnu::flatten, gnu::noinline]] auto sum(const F& shared_f, const G& shared_g) const {
+  [[gnu::noinline]] auto sum(const F& shared_f, const G& shared_g) const {
     const F f = shared_f;
     const G g = shared_g;
     const Tile tile = *this;
     std::array<decltype(f(V(0), V(0))), kRun> halfway;
-    return sum_runs<decltype(g(halfway[0]))>([&](int start, int stop, const auto& add) {
+    return sum_runs<decltype(g(halfway[0]))>([&](int start, int stop, const auto& add) KLDIV_LAMBDA {
       auto* const run = halfway.data();
       for (int i = start; i < stop; ++i) {
         tile.prefetch(i);
@@ -71,7 +71,7 @@ struct Tile {
 
   // Stores to the gradient of one side.
   template <class F>
-  [[gnu::flatten, gnu::noinline]] void write(std::size_t side, const F& shared_f) const {
+  [[gnu::noinline]] void write(std::size_t side, const F& shared_f) const {
     const F f = shared_f;
     const Tile tile = *this;
     T* const to = out[side];
@@ -106,16 +106,16 @@ struct Tile {
 
   template <class Sums, class Run>
   KLDIV_INLINE Sums sum_runs(const Run& run) const {
-    const auto plus = [](V x, V y) { return x + y; };
+    const auto plus = [](V x, V y) KLDIV_LAMBDA { return x + y; };
     Sums zeros;
     for (V& zero : zeros) zero = V(0);
     Sums total = zeros;
     for (int start = 0; start < steps; start += kRun) {
       Sums part = zeros;
-      run(start, std::min(start + kRun, steps), [&](const Sums& x) { combine(part, x, plus); });
+      run(start, std::min(start + kRun, steps), [&](const Sums& x) KLDIV_LAMBDA { combine(part, x, plus); });
       combine(total, part, plus);
     }
-    return across_lanes(total, [](V x) { return sum_of_lanes(x); });
+    return across_lanes(total, [](V x) KLDIV_LAMBDA { return sum_of_lanes(x); });
   }
 
   template <std::size_t N, class F>

@@ -23,8 +23,8 @@ struct Mixture {
 
 // The pair at which Σv = Σu, so that each element's log-ratio is log q − log p.
 template <class K, class V, class Rows>
-KLDIV_INLINE auto balanced_pair(const Rows& rows, const State<V>& state, const Cooling<Scalar<V>>& cooling) {
-  auto pair = K::pair(state.p_top, state.q_top, cooling, {.near = rows.one_row});
+KLDIV_INLINE auto balanced_pair(const Rows& rows, const State<V>& state, const Cooling<Scalar<V>>& cooling, bool rounded = false) {
+  auto pair = K::pair(state.p_top, state.q_top, cooling, {rows.one_row, rows.one_row && rounded});
   pair.shift(state.offset);
   return pair;
 }
@@ -59,11 +59,11 @@ KLDIV_INLINE V jensen_shannon(const Rows& rows, const State<V>& state,
                               const Cooling<Scalar<V>>& cooling, Mixture<Scalar<V>> share) {
   const auto pair = balanced_pair<K>(rows, state, cooling);
   const auto [terms] = rows.sum(
-      [pair](V a, V b) {
+      [pair](V a, V b) KLDIV_LAMBDA {
         const Element<V> e = pair(a, b);
         return Values<V, 4>{e.u, e.v, e.gap, e.log_ratio};
       },
-      [share](const Values<V, 4>& e) {
+      [share](const Values<V, 4>& e) KLDIV_LAMBDA {
         return Values<V, 1>{share.p == share.q ? even_js_term(e[0], e[1], e[2], e[3])
                                                : js_term(e[0], e[1], e[2], share)};
       });
@@ -75,7 +75,7 @@ template <class K, class V, class Rows>
 KLDIV_INLINE V total_variation(const Rows& rows, const State<V>& state,
                                const Cooling<Scalar<V>>& cooling) {
   const auto pair = balanced_pair<K>(rows, state, cooling);
-  const auto [distance, imbalance, mass] = rows.sum([pair](V a, V b) {
+  const auto [distance, imbalance, mass] = rows.sum([pair](V a, V b) KLDIV_LAMBDA {
     const Element<V> e = pair(a, b);
     return Values<V, 3>{abs(e.gap), e.gap, e.u + e.v};
   });
@@ -93,10 +93,10 @@ KLDIV_INLINE State<V> cross_entropy(const Rows& rows, const Cooling<Scalar<V>>& 
   using P = PrecisionOf<V>;
   using SideP = typename K::template P<V>;
   using SideQ = typename K::template Q<V>;
-  const auto [p_top, q_top] = rows.max([](V a, V b) { return Values<V, 2>{a, b}; });
+  const auto [p_top, q_top] = rows.max([](V a, V b) KLDIV_LAMBDA { return Values<V, 2>{a, b}; });
   const SideP p(p_top, cooling);
   const SideQ q(q_top, cooling);
-  const auto [mass, costs, rest, ties] = rows.sum([p, q](V a, V b) {
+  const auto [mass, costs, rest, ties] = rows.sum([p, q](V a, V b) KLDIV_LAMBDA {
     V u = p.weight(a);
     const V v = SameSides ? u : q.weight(b);
     const V cost = -q.log_weight(b);
@@ -120,10 +120,13 @@ KLDIV_INLINE State<V> cross_entropy(const Rows& rows, const Cooling<Scalar<V>>& 
 template <class K, class V, class Rows>
 KLDIV_INLINE void write_kl_gradient_in_q(const Rows& rows, const State<V>& state,
                                          const Cooling<Scalar<V>>& cooling, V scale) {
-  const auto pair = balanced_pair<K>(rows, state, cooling);
+  // The largest |q − p| is about p·|offset| or more. Rounding b − a, which is near `centre`, moves
+  // it by ε·p·|centre|.
+  const V centre = mul_add(state.q_top - state.p_top, V(cooling.inverse.hi), state.offset);
+  const auto pair = balanced_pair<K>(rows, state, cooling, all(abs(centre) < V(8) * min(abs(state.offset), V(1))));
   const V to_probability = V(1) / (state.p_mass * pair.unit());
   const V factor = scale * V(cooling.inverse.hi);
-  rows.write(1, [=](V a, V b) { return pair(a, b).gap * to_probability * factor; });
+  rows.write(1, [=](V a, V b) KLDIV_LAMBDA { return pair(a, b).gap * to_probability * factor; });
 }
 
 // The other gradients are in the first side's logits, and have the form p·(h − E_P[h])/T for some
@@ -131,7 +134,7 @@ KLDIV_INLINE void write_kl_gradient_in_q(const Rows& rows, const State<V>& state
 // would cancel in a peaked row, and wherever Q is proportional to P on P's support.
 template <class K, class V, class Rows>
 KLDIV_INLINE V q_at_pivot(const Rows& rows, V p_top) {
-  const auto [b] = rows.max([p_top](V a, V b) {
+  const auto [b] = rows.max([p_top](V a, V b) KLDIV_LAMBDA {
     return Values<V, 1>{select(a == p_top, b, V(K::template Q<V>::kAbsent))};
   });
   return b;
@@ -142,13 +145,13 @@ template <class V, class Rows, class Score>
 KLDIV_INLINE V write_centred_scores(const Rows& rows, const LogitSide<V>& p, V p_mass, V scale,
                                     const Score& score) {
   const V to_probability = V(1 / PrecisionOf<V>::kUnit) / p_mass;
-  const auto [sum] = rows.sum([p, score](V a, V b) {
+  const auto [sum] = rows.sum([p, score](V a, V b) KLDIV_LAMBDA {
     const V u = p.weight(a);
     return Values<V, 1>{u * score(a, b, u)};
   });
   const V mean = sum * to_probability;
   const V factor = scale * p.inverse_temperature();
-  rows.write(0, [=](V a, V b) {
+  rows.write(0, [=](V a, V b) KLDIV_LAMBDA {
     const V u = p.weight(a);
     return u * (score(a, b, u) - mean) * to_probability * factor;
   });
@@ -162,7 +165,7 @@ KLDIV_INLINE V write_kl_gradient_in_p(const Rows& rows, const State<V>& state,
   const auto pivoted = K::pair(state.p_top, q_at_pivot<K>(rows, state.p_top), cooling);
   return write_centred_scores(
       rows, LogitSide<V>(state.p_top, cooling), state.p_mass, scale,
-      [pivoted](V a, V b, V u) { return select(u == V(0), V(0), -pivoted.log_ratio(a, b)); });
+      [pivoted](V a, V b, V u) KLDIV_LAMBDA { return select(u == V(0), V(0), -pivoted.log_ratio(a, b)); });
 }
 
 // ∂JS/∂a, with h = β·log(p/m). Relative to the pivot, m/p is w + (1 − w)·e^d, where w = βp/m at
@@ -181,7 +184,7 @@ KLDIV_INLINE V write_js_gradient_in_p(const Rows& rows, const State<V>& state,
   const V pivot_mixture = V(PrecisionOf<V>::kUnit) + pivot_v;
   const V own = V(PrecisionOf<V>::kUnit) / pivot_mixture;
   const V other = pivot_v / pivot_mixture;
-  const auto score = [=](V a, V b, V u) {
+  const auto score = [=](V a, V b, V u) KLDIV_LAMBDA {
     const V d = pivoted.log_ratio(a, b);
     Element<V> e = from_log_ratio(other * u, d);
     const Mask<V> tame = is_tame(d) && other >= V(PrecisionOf<V>::kSmall);

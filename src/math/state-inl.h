@@ -39,7 +39,7 @@ template <class K, class V, class Block>
 KLDIV_INLINE State<V> block_state(const Block& block, const Cooling<Scalar<V>>& cooling,
                                   bool only_kl) {
   constexpr int kMostAttempts = 5;
-  const auto [p_top, q_top] = block.max([](V a, V b) { return Values<V, 2>{a, b}; });
+  const auto [p_top, q_top] = block.max([](V a, V b) KLDIV_LAMBDA { return Values<V, 2>{a, b}; });
   const Mask<V> p_present = K::template P<V>::present(p_top);
   const Mask<V> both_present = p_present && K::template Q<V>::present(q_top);
   const V centre = abs(q_top - p_top) * V(cooling.inverse.hi);
@@ -52,7 +52,7 @@ KLDIV_INLINE State<V> block_state(const Block& block, const Cooling<Scalar<V>>& 
   V offset(0);
   V growth(1);
   for (int attempt = 1;; ++attempt) {
-    const auto [mass, gap, terms] = block.sum([pair](V a, V b) {
+    const auto [mass, gap, terms] = block.sum([pair](V a, V b) KLDIV_LAMBDA {
       const Element<V> element = pair(a, b);
       return Values<V, 3>{element.u, element.gap, element.term};
     });

@@ -17,6 +17,8 @@
 
 #ifdef __OPTIMIZE__
 #define KLDIV_INLINE [[gnu::always_inline]] inline
+#define KLDIV_LAMBDA __attribute__((always_inline))
 #else
 #define KLDIV_INLINE inline
+#define KLDIV_LAMBDA
 #endif
