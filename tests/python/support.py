@@ -1,6 +1,7 @@
 """The contract's pass rule, and exact answers from mpmath for any pair of kinds."""
 
 import json
+import os
 from pathlib import Path
 
 import ml_dtypes
@@ -9,6 +10,7 @@ from cases import make_cases as exact
 from mpmath import mp
 
 ROOT = Path(__file__).parents[2]
+SEEDS = int(os.environ.get("KLDIV_TEST_SEEDS", "1"))
 DTYPES = {"f64": np.float64, "f32": np.float32, "bf16": ml_dtypes.bfloat16, "f16": np.float16}
 
 

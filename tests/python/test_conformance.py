@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from cases import make_cases as exact
 from mpmath import mp
-from support import DTYPES, assert_gradient, assert_value, exact_measures, load_cases
+from support import DTYPES, SEEDS, assert_gradient, assert_value, load_cases
 
 import kldiv
 
@@ -71,3 +71,21 @@ def test_stored_cases(layout):
     for case in CASES:
         if layout != "repeated" or "entropy" not in case["op"]:
             check_case(case, LAYOUTS[layout])
+
+
+@pytest.fixture(scope="module")
+def fresh_cases():
+    """The same traps from other seeds. KLDIV_TEST_SEEDS asks for more of them."""
+    cases = []
+    with mp.workdps(exact.DIGITS):
+        for seed in range(2, 2 + SEEDS):
+            draw = exact.Draw(seed)
+            cases += [*exact.prob_cases(draw), *exact.logit_cases(draw), *exact.tail_cases(draw)]
+    return exact.deep_map(exact.encode, cases)
+
+
+def test_fresh_cases(fresh_cases):
+    for case in fresh_cases:
+        check_case(case, as_given)
+        check_case(case, LAYOUTS["block"])
+        check_case(case, LAYOUTS["blocks"])

@@ -1,0 +1,75 @@
+"""Every measure and gradient against mpmath, for each pair of kinds, on rows built to be hard."""
+
+import itertools
+
+import numpy as np
+import pytest
+from support import DTYPES, SEEDS, assert_gradient, assert_value, exact_measures
+
+import kldiv
+
+MEASURES = ("kl", "js", "cross_entropy", "total_variation")
+
+
+def hard_logits(rng, classes):
+    """Two rows of log-weights: peaked or flat, near or far, with outliers and masks."""
+    a = rng.normal(0, rng.choice([0, 1e-3, 1, 3, 10]), classes)
+    if rng.random() < 0.3:
+        a[rng.integers(classes)] += rng.choice([5, 20, 60])
+    b = a + rng.normal(0, rng.choice([0, 1e-9, 1e-6, 1e-3, 0.1, 0.5, 2, 10]), classes)
+    if rng.random() < 0.3:
+        b[rng.choice([a.argmax(), rng.integers(classes)])] += rng.choice([1e-4, -1, 3, 40, -50])
+    for sides in ([a], [b], [a, b]):
+        if rng.random() < 0.12:
+            masked = rng.random(classes) < rng.choice([0.1, 0.9])
+            masked[0] = False
+            mask = rng.choice([-np.inf, -1e4])
+            for side in sides:
+                side[masked] = mask
+    return a, b
+
+
+def stored(rng, logits, kind, dtype):
+    if kind == "logits":
+        return (logits + rng.choice([0, 0, 0.3, -100])).astype(DTYPES[dtype])
+    return (np.exp(logits - logits.max()) * rng.choice([1, 3, 1000.1])).astype(DTYPES[dtype])
+
+
+def check_row(p, q, kinds, dtype, options, beta, expected, times):
+    """`times` copies of each class take a short row through the paths of a long one."""
+    p, q = np.tile(p, times), np.tile(q, times)
+    classes = len(p) // times
+    label = kldiv.instruction_set(), times, kinds, options, beta
+    for name in MEASURES:
+        extra = {"beta": beta} if name == "js" else {}
+        answer = expected[name] + (np.log(times) if name == "cross_entropy" else 0)
+        value = getattr(kldiv, name)(p, q, kind=kinds, **options, **extra)
+        assert_value(value, answer, dtype, (name, label))
+        for wrt, kind in zip("pq", kinds, strict=True):
+            if kind == "logits" and f"{name}_{wrt}" in expected:
+                function = getattr(kldiv, f"{name}_and_grad")
+                _, gradient = function(p, q, kind=kinds, wrt=wrt, **options, **extra)
+                assert_gradient(gradient[-classes:], [g / times for g in expected[f"{name}_{wrt}"]], dtype, (name, wrt, label))
+    if times == 1:
+        entropy = kldiv.entropy(p, kind=kinds[0], **(options if kinds[0] == "logits" else {}))
+        assert_value(entropy, expected["entropy"], dtype, ("entropy", label))
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("kinds", list(itertools.product(("logits", "counts"), repeat=2)), ids="-".join)
+def test_hard_rows(kinds, dtype, seed):
+    rng = np.random.default_rng([seed, *map(ord, dtype + "".join(kinds))])
+    fastest = kldiv.instruction_set()
+    for classes in rng.choice([2, 2, 3, 5, 10, 37, 300], 25):
+        temperature = float(rng.choice([1, 1, 0.7, 3])) if "logits" in kinds else 1.0
+        beta = float(rng.choice([0.5, 0.5, 0.1, 0.999]))
+        p, q = (
+            stored(rng, x * (temperature if kind == "logits" else 1), kind, dtype)
+            for x, kind in zip(hard_logits(rng, classes), kinds, strict=True)
+        )
+        expected = exact_measures(p, q, kinds, temperature, beta)
+        for name, times in itertools.product(kldiv.instruction_sets(), (1, 150, 40000 // classes)):
+            kldiv.set_instruction_set(name)
+            check_row(p, q, kinds, dtype, {"temperature": temperature}, beta, expected, times)
+    kldiv.set_instruction_set(fastest)
