@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import kldiv
 import ml_dtypes
 import numkong
 import numpy as np
@@ -11,8 +12,6 @@ import peers
 import scipy.special
 import scipy.stats
 from harness import READ, Work, threaded
-
-import kldiv
 
 ROWS, VOCABULARY = 512, 128_256
 DTYPES = {"f64": np.float64, "f32": np.float32, "bf16": ml_dtypes.bfloat16}
@@ -45,7 +44,9 @@ def from_logits(name: str, target: str, measure: str, a: Any, b: Any) -> Work:
     if a.dtype == np.float32 and measure != "kl_and_grad":
         calls["NumPy"] = peers.on_numpy(formula, peers.NUMPY, a, b)
         calls["SciPy"] = peers.on_numpy(formula, peers.SCIPY, a, b)
-    return Work(name, target, calls, scorer(peers.js_logits if measure == "js" else peers.kl_logits, a, b))
+    return Work(
+        name, target, calls, scorer(peers.js_logits if measure == "js" else peers.kl_logits, a, b)
+    )
 
 
 def from_probs(name: str, target: str, dtype: str, rows: int, classes: int) -> Work:
@@ -64,7 +65,9 @@ def from_probs(name: str, target: str, dtype: str, rows: int, classes: int) -> W
         "SciPy": threaded(partial(scipy.stats.entropy, axis=-1), p, q),
         "SciPy rel_entr": threaded(lambda p, q: scipy.special.rel_entr(p, q).sum(-1), p, q),
     }
-    return Work(name, target, calls | peers.frameworks(peers.kl_probs, p, q), scorer(normalized, p, q))
+    return Work(
+        name, target, calls | peers.frameworks(peers.kl_probs, p, q), scorer(normalized, p, q)
+    )
 
 
 def suite(wanted: Callable[[str], bool]) -> Iterator[Work]:

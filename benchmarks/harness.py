@@ -7,9 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 import kldiv
+import numpy as np
 
 THREADS = kldiv.num_threads()
 READ = "read"

@@ -29,7 +29,9 @@ NUMPY = SimpleNamespace(exp=np.exp, log=np.log, log_softmax=numpy_log_softmax)
 SCIPY = SimpleNamespace(
     exp=np.exp, log=np.log, log_softmax=lambda x: scipy.special.log_softmax(x, -1)
 )
-TORCH = SimpleNamespace(exp=torch.exp, log=torch.log, log_softmax=lambda x: x.float().log_softmax(-1))
+TORCH = SimpleNamespace(
+    exp=torch.exp, log=torch.log, log_softmax=lambda x: x.float().log_softmax(-1)
+)
 JAX = SimpleNamespace(
     exp=jnp.exp, log=jnp.log, log_softmax=lambda x: jax.nn.log_softmax(x.astype(jnp.float32))
 )

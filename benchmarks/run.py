@@ -5,11 +5,11 @@ import re
 from importlib.metadata import version
 
 import arrays
+import command
+import kldiv
 from harness import THREADS, Suite, print_header, report
 
-import kldiv
-
-SUITES: list[Suite] = [arrays.suite]
+SUITES: list[Suite] = [arrays.suite, command.suite]
 
 
 def main() -> None:

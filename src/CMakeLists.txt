@@ -1,18 +1,26 @@
 kldiv_require(hwy "" libhwy-dev libhwy highway)
-kldiv_require(fmt "" libfmt-dev fmt fmt)
+kldiv_require(fmt 9 libfmt-dev fmt fmt)
 kldiv_require(nlohmann_json "" nlohmann-json3-dev nlohmann_json nlohmann-json)
 kldiv_require(OpenMP "" libomp-dev llvm-openmp libomp)
 
 add_library(kldiv STATIC
+  compare/compare.cpp
+  compare/guess_kind.cpp
+  compare/summary.cpp
   cpu/dispatch.cpp
   cpu/kernels_extended.cpp
   cpu/kernels_f32.cpp
   cpu/kernels_f64.cpp
   cpu/run.cpp
   cpu/threads.cpp
+  cpu/top_class.cpp
   divergence/array.cpp
   divergence/divergence.cpp
   divergence/inspect.cpp
+  io/file.cpp
+  io/npy.cpp
+  io/row_reader.cpp
+  io/safetensors.cpp
 )
 add_library(kldiv::kldiv ALIAS kldiv)
 target_compile_features(kldiv PUBLIC cxx_std_20)

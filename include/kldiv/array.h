@@ -36,8 +36,7 @@ Shape dense_strides(const Shape& shape);
 std::string to_string(const Shape& shape);
 
 template <class T>
-concept Number =
-    std::same_as<T, double> || std::same_as<T, float> || std::same_as<T, std::int64_t>;
+concept Number = std::same_as<T, double> || std::same_as<T, float> || std::same_as<T, std::int64_t>;
 
 template <Number T>
 inline constexpr DType kDTypeOf = std::same_as<T, double>  ? DType::f64
@@ -54,13 +53,12 @@ struct BasicView {
   }
 
   template <class T>
-    requires Number<std::remove_const_t<T>>
-  BasicView(T* data, Shape shape, Shape strides = {})
+  requires Number<std::remove_const_t<T>> BasicView(T* data, Shape shape, Shape strides = {})
       : BasicView(data, kDTypeOf<std::remove_const_t<T>>, std::move(shape), std::move(strides)) {}
 
   /// A vector, array or span, as one axis.
   template <class Range>
-    requires requires(Range& range) { std::size(range), std::data(range); }
+  requires requires(Range& range) { std::size(range), std::data(range); }
   BasicView(Range&& range)  // NOLINT(*-explicit-constructor, *-forwarding-reference-overload)
       : BasicView(std::data(range), {static_cast<std::int64_t>(std::size(range))}) {}
 

@@ -79,4 +79,7 @@ std::vector<double> entropy(const Input& p, const Options& options = {});
 /// Σ|p − q|/2, whatever the base.
 std::vector<double> total_variation(const Input& p, const Input& q, const Options& options = {});
 
+/// For a single row, the first class that P allows and Q rules out, which makes KL infinite.
+std::optional<std::int64_t> impossible_class(const Input& p, const Input& q);
+
 }  // namespace kldiv

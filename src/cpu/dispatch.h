@@ -13,10 +13,10 @@
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_SCALAR))
 
 // A function's address in each instruction set, or null where it was not compiled.
-#define KLDIV_FOR_EACH_INSTRUCTION_SET(function)                                          \
-  {                                                                                       \
-    HWY_CHOOSE_AVX3(function), HWY_CHOOSE_AVX2(function), HWY_CHOOSE_NEON(function),      \
-        HWY_CHOOSE_FALLBACK(function)                                                     \
+#define KLDIV_FOR_EACH_INSTRUCTION_SET(function)                                     \
+  {                                                                                  \
+    HWY_CHOOSE_AVX3(function), HWY_CHOOSE_AVX2(function), HWY_CHOOSE_NEON(function), \
+        HWY_CHOOSE_FALLBACK(function)                                                \
   }
 
 namespace kldiv::cpu {

@@ -73,7 +73,8 @@ KLDIV_INLINE V measure(const Rows& rows, const cpu::Task& task, const Cooling<Sc
     return checked<K>(task, state, state.kl);
   }
 
-  const bool gradients = task.gradients[cpu::kP].data != nullptr || task.gradients[cpu::kQ].data != nullptr;
+  const bool gradients =
+      task.gradients[cpu::kP].data != nullptr || task.gradients[cpu::kQ].data != nullptr;
   const State<V> state = rows.template state<K>(cooling, task.measure == Measure::kl && !gradients);
   const Mixture<T> share{static_cast<T>(task.beta), static_cast<T>(1 - task.beta)};
   V value = state.kl;
@@ -106,7 +107,8 @@ template <class K, class V>
     store(value, values.data());
     const auto emit = [&](std::int64_t count) {
       for (std::int64_t i = 0; i < count; ++i) {
-        task.values[row + i] = static_cast<double>(values[static_cast<std::size_t>(i)] * task.scale);
+        task.values[row + i] =
+            static_cast<double>(values[static_cast<std::size_t>(i)] * task.scale);
       }
     };
     taken.count == kLanes<V> ? emit(kLanes<V>) : emit(taken.count);  // A known count vectorizes.

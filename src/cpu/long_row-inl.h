@@ -86,7 +86,8 @@ class LongRow {
   };
 
   KLDIV_INLINE static V to_lanes(Wide x) {
-    const bool overflows = abs(x) > Precision<T>::Limits::max() && abs(x) < Precision<Wide>::kInfinity;
+    const bool overflows =
+        abs(x) > Precision<T>::Limits::max() && abs(x) < Precision<Wide>::kInfinity;
     return V(static_cast<T>(nan_where(overflows, x)));
   }
 

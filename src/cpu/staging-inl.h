@@ -40,7 +40,7 @@ class Stage {
   Tile<V> block(std::int64_t row, std::int64_t first, int count) {
     Tile<V> tile{{}, {}, {}, (count + kCount - 1) / kCount, true};
     const bool whole = count % kCount == 0;
-    for (const std::size_t side : {cpu::kP, cpu::kQ}) {
+    for (std::size_t side = 0; side < task_.sides(); ++side) {
       const cpu::Operand& input = task_.inputs[side];
       const std::byte* start = input.row(row) + first * input.class_stride;
       tile.ahead[side] = lookahead(input, start, std::max(count, 2048));
@@ -57,7 +57,7 @@ class Stage {
                            ? reinterpret_cast<T*>(gradient.row(row)) + first
                            : out_[side];
     }
-    return tile;
+    return completed(tile);
   }
 
   void finish_block(const Tile<V>& tile, std::size_t side, std::int64_t row, std::int64_t first,
@@ -72,7 +72,7 @@ class Stage {
   Tile<V> short_rows(cpu::RowRange rows) {
     const int classes = static_cast<int>(task_.classes);
     Tile<V> tile{{in_[0], in_[1]}, {out_[0], out_[1]}, {}, classes, false};
-    for (const std::size_t side : {cpu::kP, cpu::kQ}) {
+    for (std::size_t side = 0; side < task_.sides(); ++side) {
       const cpu::Operand& input = task_.inputs[side];
       const std::byte* start = input.row(rows.first);
       T* lanes = in_[side];
@@ -97,7 +97,7 @@ class Stage {
         rows_to_lanes(spare_, classes, classes, lanes);
       }
     }
-    return tile;
+    return completed(tile);
   }
 
   void finish_short_rows(std::size_t side, cpu::RowRange rows) {
@@ -106,8 +106,7 @@ class Stage {
     std::byte* start = gradient.row(rows.first);
     const Layout layout = layout_of(gradient, rows);
     if (layout == Layout::native) {
-      lanes_to_rows(out_[side], classes, reinterpret_cast<T*>(start),
-                    gradient.run.stride / kSize);
+      lanes_to_rows(out_[side], classes, reinterpret_cast<T*>(start), gradient.run.stride / kSize);
       return;
     }
     lanes_to_rows(out_[side], classes, spare_, classes);
@@ -116,8 +115,8 @@ class Stage {
       return;
     }
     for (int r = 0; r < rows.count; ++r) {
-      narrow(spare_ + r * classes, classes, gradient.dtype,
-             gradient.row(rows.first + r), gradient.class_stride);
+      narrow(spare_ + r * classes, classes, gradient.dtype, gradient.row(rows.first + r),
+             gradient.class_stride);
     }
   }
 
@@ -130,6 +129,14 @@ class Stage {
     by_class,  // transposed: a run for each class
     scattered,
   };
+
+  [[nodiscard]] Tile<V> completed(Tile<V> tile) const {
+    if (task_.sides() == 1) {
+      tile.in[cpu::kQ] = tile.in[cpu::kP];
+      tile.ahead[cpu::kQ] = tile.ahead[cpu::kP];
+    }
+    return tile;
+  }
 
   [[nodiscard]] Layout layout_of(const cpu::Matrix& matrix, cpu::RowRange rows) const {
     if (rows.count < kCount || matrix.dtype == DType::i64 ||
@@ -153,8 +160,9 @@ class Stage {
 
   static Lookahead lookahead(const cpu::Operand& input, const std::byte* start, int distance) {
     const auto stride = static_cast<std::uintptr_t>(input.packed() ? input.class_stride : 0);
-    return {reinterpret_cast<std::uintptr_t>(start) + static_cast<std::uintptr_t>(distance) * stride,
-            kCount * stride};
+    return {
+        reinterpret_cast<std::uintptr_t>(start) + static_cast<std::uintptr_t>(distance) * stride,
+        kCount * stride};
   }
 
   static void read(const cpu::Operand& input, const std::byte* start, std::int64_t first, int count,
@@ -169,7 +177,8 @@ class Stage {
   }
 
   static T* buffer(std::size_t index) {
-    static_assert(kShortRow * kCount <= kBlock<V> && 5 * kBlock<V> * sizeof(T) <= cpu::kScratchBytes);
+    static_assert(kShortRow * kCount <= kBlock<V> &&
+                  5 * kBlock<V> * sizeof(T) <= cpu::kScratchBytes);
     return static_cast<T*>(cpu::thread_scratch()) + index * kBlock<V>;
   }
 

@@ -52,6 +52,9 @@ inline constexpr std::size_t kP = 0;
 inline constexpr std::size_t kQ = 1;
 
 struct Task {
+  // The entropy reads P alone.
+  [[nodiscard]] std::size_t sides() const { return measure == Measure::entropy ? 1 : 2; }
+
   Measure measure = Measure::kl;
   std::int64_t rows = 0;
   std::int64_t classes = 0;

@@ -35,7 +35,8 @@ struct Tile {
     const Tile tile = *this;
     auto most = f(at(0, 0), at(1, 0));
     for (int i = 1; i < tile.steps; ++i) {
-      combine(most, f(tile.at(0, i), tile.at(1, i)), [](V x, V y) KLDIV_LAMBDA { return HWY_NAMESPACE::max(x, y); });
+      combine(most, f(tile.at(0, i), tile.at(1, i)),
+              [](V x, V y) KLDIV_LAMBDA { return HWY_NAMESPACE::max(x, y); });
     }
     return across_lanes(most, [](V x) KLDIV_LAMBDA { return max_of_lanes(x); });
   }
@@ -44,12 +45,13 @@ struct Tile {
   [[gnu::noinline]] auto sum(const F& shared_f) const {
     const F f = shared_f;
     const Tile tile = *this;
-    return sum_runs<decltype(f(V(0), V(0)))>([&](int start, int stop, const auto& add) KLDIV_LAMBDA {
-      for (int i = start; i < stop; ++i) {
-        tile.prefetch(i);
-        add(f(tile.at(0, i), tile.at(1, i)));
-      }
-    });
+    return sum_runs<decltype(f(V(0), V(0)))>([&](int start, int stop, const auto& add)
+                                                 KLDIV_LAMBDA {
+                                                   for (int i = start; i < stop; ++i) {
+                                                     tile.prefetch(i);
+                                                     add(f(tile.at(0, i), tile.at(1, i)));
+                                                   }
+                                                 });
   }
 
   // Sums g(f(a, b)). Two loops with short chains of operations run faster than one with a long one.
@@ -59,14 +61,15 @@ struct Tile {
     const G g = shared_g;
     const Tile tile = *this;
     std::array<decltype(f(V(0), V(0))), kRun> halfway;
-    return sum_runs<decltype(g(halfway[0]))>([&](int start, int stop, const auto& add) KLDIV_LAMBDA {
-      auto* const run = halfway.data();
-      for (int i = start; i < stop; ++i) {
-        tile.prefetch(i);
-        run[i - start] = f(tile.at(0, i), tile.at(1, i));
-      }
-      for (int i = start; i < stop; ++i) add(g(run[i - start]));
-    });
+    return sum_runs<decltype(g(halfway[0]))>(
+        [&](int start, int stop, const auto& add) KLDIV_LAMBDA {
+          auto* const run = halfway.data();
+          for (int i = start; i < stop; ++i) {
+            tile.prefetch(i);
+            run[i - start] = f(tile.at(0, i), tile.at(1, i));
+          }
+          for (int i = start; i < stop; ++i) add(g(run[i - start]));
+        });
   }
 
   // Stores to the gradient of one side.
@@ -98,8 +101,10 @@ struct Tile {
     for (const Lookahead& next : ahead) {
       for (std::size_t line = 0; line < sizeof(V); line += 64) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the array
-        __builtin_prefetch(reinterpret_cast<const void*>(
-            next.address + static_cast<std::uintptr_t>(step) * next.bytes_per_step + line), 0, 2);
+        __builtin_prefetch(
+            reinterpret_cast<const void*>(
+                next.address + static_cast<std::uintptr_t>(step) * next.bytes_per_step + line),
+            0, 2);
       }
     }
   }
@@ -112,7 +117,8 @@ struct Tile {
     Sums total = zeros;
     for (int start = 0; start < steps; start += kRun) {
       Sums part = zeros;
-      run(start, std::min(start + kRun, steps), [&](const Sums& x) KLDIV_LAMBDA { combine(part, x, plus); });
+      run(start, std::min(start + kRun, steps),
+          [&](const Sums& x) KLDIV_LAMBDA { combine(part, x, plus); });
       combine(total, part, plus);
     }
     return across_lanes(total, [](V x) KLDIV_LAMBDA { return sum_of_lanes(x); });

@@ -158,7 +158,8 @@ KLDIV_INLINE Vector<T> power_of_two(const Vector<T>& rounded) {
   const hn::RebindToUnsigned<Tag<T>> bits;
   Vector<T> result;
   KLDIV_EACH(i) {
-    result.part[i] = hn::BitCast(Tag<T>(), hn::ShiftLeft<kShift>(hn::BitCast(bits, rounded.part[i])));
+    result.part[i] =
+        hn::BitCast(Tag<T>(), hn::ShiftLeft<kShift>(hn::BitCast(bits, rounded.part[i])));
   }
   return result;
 }
@@ -210,8 +211,7 @@ KLDIV_INLINE T first_lane(const Vector<T>& x) {
 }
 
 template <class V>
-  requires(LaneTraits<V>::kCount > 1)
-KLDIV_INLINE V load(const Scalar<V>* from) {
+requires(LaneTraits<V>::kCount > 1) KLDIV_INLINE V load(const Scalar<V>* from) {
   V result;
   KLDIV_EACH(i) result.part[i] = hn::LoadU(Tag<Scalar<V>>(), from + i * kWidth<Scalar<V>>);
   return result;

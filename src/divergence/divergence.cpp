@@ -18,7 +18,8 @@ constexpr double kTemperatureLimit = 1e12;
 
 template <class... Args>
 [[noreturn]] void fail(Measure measure, fmt::format_string<Args...> text, Args&&... args) {
-  throw Error(fmt::format("{}: {}", name_of(measure), fmt::format(text, std::forward<Args>(args)...)));
+  throw Error(
+      fmt::format("{}: {}", name_of(measure), fmt::format(text, std::forward<Args>(args)...)));
 }
 
 std::size_t leading_rank(const Input& input) {
@@ -32,7 +33,8 @@ void check_input(Measure measure, const Input& input, char name) {
          to_string(view.strides));
   }
   if ((input.kind == Kind::labels) != (view.dtype == DType::i64)) {
-    fail(measure, "{} holds {}, which cannot be {}.", name, name_of(input.kind), name_of(view.dtype));
+    fail(measure, "{} holds {}, which cannot be {}.", name, name_of(input.kind),
+         name_of(view.dtype));
   }
   if (input.kind != Kind::labels && (view.shape.empty() || view.shape.back() < 1)) {
     fail(measure, "{} must have at least one class, but has the shape {}.", name,
@@ -90,7 +92,8 @@ cpu::Operand to_operand(const Input& input, const Input& other, const Shape& sha
 cpu::Matrix to_gradient(Measure measure, const std::optional<MutableView>& view, const Input& input,
                         char name, const Shape& shape) {
   if (!view) return {};
-  if (measure != Measure::kl && measure != Measure::js) fail(measure, "only kl and js have gradients.");
+  if (measure != Measure::kl && measure != Measure::js)
+    fail(measure, "only kl and js have gradients.");
   if (input.kind != Kind::logits) {
     fail(measure, "the gradient is in logits, but {} holds {}.", name, name_of(input.kind));
   }
@@ -196,6 +199,20 @@ std::vector<double> entropy(const Input& p, const Options& options) {
 
 std::vector<double> total_variation(const Input& p, const Input& q, const Options& options) {
   return evaluated(Measure::total_variation, p, q, options);
+}
+
+std::optional<std::int64_t> impossible_class(const Input& p, const Input& q) {
+  const Shape shape = broadcast_shape(Measure::kl, p, q);
+  if (element_count(shape) != shape.back()) {
+    throw Error(fmt::format("impossible_class: p and q must be one row, but have the shape {}.",
+                            to_string(shape)));
+  }
+  const cpu::Operand p_row = to_operand(p, q, shape);
+  const cpu::Operand q_row = to_operand(q, p, shape);
+  for (std::int64_t c = 0; c < shape.back(); ++c) {
+    if (allows(p_row, c) && !allows(q_row, c)) return c;
+  }
+  return std::nullopt;
 }
 
 }  // namespace kldiv

@@ -75,6 +75,12 @@ double sum_tolerance(DType dtype, std::int64_t classes) {
   return normalizing;
 }
 
+bool allows(const cpu::Operand& input, std::int64_t class_index) {
+  if (input.kind == Kind::labels) return read_as<std::int64_t>(input.data) == class_index;
+  const double x = read_value(input.dtype, input.data + class_index * input.class_stride);
+  return x != (input.kind == Kind::logits ? -kInfinity : 0);
+}
+
 bool inspect_row(const cpu::Task& task, std::int64_t row) {
   const Finding p = inspect(task.inputs[cpu::kP], 'p', row, task.classes);
   const Finding q = inspect(task.inputs[cpu::kQ], 'q', row, task.classes);

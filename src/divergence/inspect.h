@@ -10,6 +10,9 @@ namespace kldiv {
 // How far from 1 the rounding of `dtype` can take the sum of `classes` probabilities.
 double sum_tolerance(DType dtype, std::int64_t classes);
 
+// Whether the first row gives a class any probability.
+bool allows(const cpu::Operand& input, std::int64_t class_index);
+
 // False if either side of the row holds a NaN. Throws RowError if one is not a distribution.
 bool inspect_row(const cpu::Task& task, std::int64_t row);
 

@@ -78,7 +78,8 @@ decltype(auto) with_format(DType dtype, F&& f) {
 }
 
 inline double read_value(DType dtype, const std::byte* from) {
-  return with_format(dtype, [from]<class Stored>(Stored) -> double { return read_as<Stored>(from); });
+  return with_format(dtype,
+                     [from]<class Stored>(Stored) -> double { return read_as<Stored>(from); });
 }
 
 }  // namespace kldiv

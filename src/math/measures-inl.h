@@ -1,8 +1,8 @@
 // The divergences and their gradients, as passes over the classes of some rows.
 //
-// `rows.max(f)` and `rows.sum(f)` reduce f(a, b) over each row's stored values, and `rows.write(i, f)`
-// stores it as the gradient of side i. `rows.sum(f, g)` sums g(f(a, b)).
-// `state` is that of the whole row. Results are in nats.
+// `rows.max(f)` and `rows.sum(f)` reduce f(a, b) over each row's stored values, and `rows.write(i,
+// f)` stores it as the gradient of side i. `rows.sum(f, g)` sums g(f(a, b)). `state` is that of the
+// whole row. Results are in nats.
 #if defined(KLDIV_MATH_MEASURES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KLDIV_MATH_MEASURES_INL_H
 #undef KLDIV_MATH_MEASURES_INL_H
@@ -23,7 +23,8 @@ struct Mixture {
 
 // The pair at which Σv = Σu, so that each element's log-ratio is log q − log p.
 template <class K, class V, class Rows>
-KLDIV_INLINE auto balanced_pair(const Rows& rows, const State<V>& state, const Cooling<Scalar<V>>& cooling, bool rounded = false) {
+KLDIV_INLINE auto balanced_pair(const Rows& rows, const State<V>& state,
+                                const Cooling<Scalar<V>>& cooling, bool rounded = false) {
   auto pair = K::pair(state.p_top, state.q_top, cooling, {rows.one_row, rows.one_row && rounded});
   pair.shift(state.offset);
   return pair;
@@ -123,7 +124,8 @@ KLDIV_INLINE void write_kl_gradient_in_q(const Rows& rows, const State<V>& state
   // The largest |q − p| is about p·|offset| or more. Rounding b − a, which is near `centre`, moves
   // it by ε·p·|centre|.
   const V centre = mul_add(state.q_top - state.p_top, V(cooling.inverse.hi), state.offset);
-  const auto pair = balanced_pair<K>(rows, state, cooling, all(abs(centre) < V(8) * min(abs(state.offset), V(1))));
+  const auto pair = balanced_pair<K>(rows, state, cooling,
+                                     all(abs(centre) < V(8) * min(abs(state.offset), V(1))));
   const V to_probability = V(1) / (state.p_mass * pair.unit());
   const V factor = scale * V(cooling.inverse.hi);
   rows.write(1, [=](V a, V b) KLDIV_LAMBDA { return pair(a, b).gap * to_probability * factor; });
@@ -163,9 +165,10 @@ template <class K, class V, class Rows>
 KLDIV_INLINE V write_kl_gradient_in_p(const Rows& rows, const State<V>& state,
                                       const Cooling<Scalar<V>>& cooling, V scale) {
   const auto pivoted = K::pair(state.p_top, q_at_pivot<K>(rows, state.p_top), cooling);
-  return write_centred_scores(
-      rows, LogitSide<V>(state.p_top, cooling), state.p_mass, scale,
-      [pivoted](V a, V b, V u) KLDIV_LAMBDA { return select(u == V(0), V(0), -pivoted.log_ratio(a, b)); });
+  return write_centred_scores(rows, LogitSide<V>(state.p_top, cooling), state.p_mass, scale,
+                              [pivoted](V a, V b, V u) KLDIV_LAMBDA {
+                                return select(u == V(0), V(0), -pivoted.log_ratio(a, b));
+                              });
 }
 
 // ∂JS/∂a, with h = β·log(p/m). Relative to the pivot, m/p is w + (1 − w)·e^d, where w = βp/m at

@@ -145,7 +145,7 @@ struct Kinds {
 
   template <class V>
   KLDIV_INLINE static Pair<V> pair(V p_anchor, V q_anchor, const Cooling<Scalar<V>>& cooling,
- Shortcuts shortcuts = {}) {
+                                   Shortcuts shortcuts = {}) {
     return {P<V>(p_anchor, cooling), Q<V>(q_anchor, cooling), shortcuts};
   }
 };

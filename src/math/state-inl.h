@@ -59,9 +59,11 @@ KLDIV_INLINE State<V> block_state(const Block& block, const Cooling<Scalar<V>>& 
     const Element<V> total = from_gap(mass, mass + gap, gap);
     const Mask<V> off_centre =
         both_present && (total.term > V(0.875) * terms || total.v < V(0.25) * mass);
-    const bool too_rough = shortcuts.rounded && !all(centre * centre * mass <= V(256) * (terms - total.term));
+    const bool too_rough =
+        shortcuts.rounded && !all(centre * centre * mass <= V(256) * (terms - total.term));
     if (attempt == kMostAttempts || !(too_rough || any(off_centre))) [[likely]] {
-      const V kl = select(both_present, (terms - total.term) / mass, select(p_present, terms, V(0)));
+      const V kl =
+          select(both_present, (terms - total.term) / mass, select(p_present, terms, V(0)));
       const V scale = V(1) / pair.unit();
       return {p_top,
               q_top,

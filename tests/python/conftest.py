@@ -1,6 +1,5 @@
-import pytest
-
 import kldiv
+import pytest
 
 
 @pytest.fixture(params=kldiv.instruction_sets())

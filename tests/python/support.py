@@ -2,10 +2,13 @@
 
 import json
 import os
+import subprocess
+import sysconfig
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import pytest
 from cases import make_cases as exact
 from mpmath import mp
 
@@ -64,3 +67,23 @@ def exact_measures(p, q, kinds, temperature=1.0, beta=0.5, digits=exact.DIGITS):
         if mp.isfinite(answers["kl"]):
             answers["kl_p"] = [g / temperature for g in exact.kl_gradient(a, b)]
         return answers
+
+
+def run(*arguments, **options):
+    """Run the installed command."""
+    command = [Path(sysconfig.get_path("scripts"), "kldiv"), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", check=False, **options)
+
+
+def run_json(*arguments):
+    result = run(*arguments, "--json")
+    assert (result.returncode, result.stderr) == (0, "")
+    return json.loads(result.stdout, parse_constant=pytest.fail)
+
+
+def assert_refused(arguments, *fragments):
+    """One line that holds each fragment, nothing on stdout, and exit status 2."""
+    result = run(*arguments)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1), result
+    for fragment in fragments:
+        assert str(fragment) in result.stderr

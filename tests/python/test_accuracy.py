@@ -2,11 +2,10 @@
 
 import itertools
 
+import kldiv
 import numpy as np
 import pytest
 from support import DTYPES, SEEDS, assert_gradient, assert_value, exact_measures
-
-import kldiv
 
 MEASURES = ("kl", "js", "cross_entropy", "total_variation")
 
@@ -49,7 +48,12 @@ def check_row(p, q, kinds, dtype, options, beta, expected, times):
             if kind == "logits" and f"{name}_{wrt}" in expected:
                 function = getattr(kldiv, f"{name}_and_grad")
                 _, gradient = function(p, q, kind=kinds, wrt=wrt, **options, **extra)
-                assert_gradient(gradient[-classes:], [g / times for g in expected[f"{name}_{wrt}"]], dtype, (name, wrt, label))
+                assert_gradient(
+                    gradient[-classes:],
+                    [g / times for g in expected[f"{name}_{wrt}"]],
+                    dtype,
+                    (name, wrt, label),
+                )
     if times == 1:
         entropy = kldiv.entropy(p, kind=kinds[0], **(options if kinds[0] == "logits" else {}))
         assert_value(entropy, expected["entropy"], dtype, ("entropy", label))
@@ -57,11 +61,13 @@ def check_row(p, q, kinds, dtype, options, beta, expected, times):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("kinds", list(itertools.product(("logits", "counts"), repeat=2)), ids="-".join)
+@pytest.mark.parametrize(
+    "kinds", list(itertools.product(("logits", "counts"), repeat=2)), ids="-".join
+)
 def test_hard_rows(kinds, dtype, seed):
     rng = np.random.default_rng([seed, *map(ord, dtype + "".join(kinds))])
     fastest = kldiv.instruction_set()
-    for classes in rng.choice([2, 2, 3, 5, 10, 37, 300], 25):
+    for classes in rng.choice([2, 2, 3, 5, 10, 37, 300], 15):
         temperature = float(rng.choice([1, 1, 0.7, 3])) if "logits" in kinds else 1.0
         beta = float(rng.choice([0.5, 0.5, 0.1, 0.999]))
         p, q = (

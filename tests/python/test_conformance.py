@@ -1,12 +1,11 @@
 """The exact cases, in each layout that the kernel has and on each instruction set."""
 
+import kldiv
 import numpy as np
 import pytest
 from cases import make_cases as exact
 from mpmath import mp
 from support import DTYPES, SEEDS, assert_gradient, assert_value, load_cases
-
-import kldiv
 
 pytestmark = pytest.mark.usefixtures("each_instruction_set")
 
@@ -53,11 +52,15 @@ def check_case(case, layout):
     measure, kind = case["op"].rsplit("_", 1)
     options = {name: case[name] for name in ("temperature", "beta") if name in case}
     options["kind"] = "logits" if kind == "logits" else "counts"
-    sides = [np.array(case[side], float).astype(DTYPES[case["dtype"]]) for side in "pq" if side in case]
+    sides = [
+        np.array(case[side], float).astype(DTYPES[case["dtype"]]) for side in "pq" if side in case
+    ]
     arrays, (restore, *_) = zip(
         *(layout(side, -np.inf if kind == "logits" else 0) for side in sides), strict=True
     )
-    assert_value(FUNCTIONS[measure](*arrays, **options), case["expected"], case["dtype"], case["id"])
+    assert_value(
+        FUNCTIONS[measure](*arrays, **options), case["expected"], case["dtype"], case["id"]
+    )
     for wrt in "pq":
         if f"grad_{wrt}" in case:
             value, gradient = getattr(kldiv, f"{measure}_and_grad")(*arrays, wrt=wrt, **options)

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <numbers>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kldiv/divergence.h"
+
+namespace kldiv::cli {
+
+// What every subcommand takes.
+struct CommonOptions {
+  [[nodiscard]] double base() const { return bits ? 2 : std::numbers::e; }
+  [[nodiscard]] std::string_view unit() const { return bits ? "bits" : "nats"; }
+
+  bool json = false;
+  bool bits = false;
+};
+
+void add_common_options(CLI::App& command, CommonOptions& options);
+
+// The kind of each of `count` inputs, from --kind: one for all, the first's and the others', or one
+// each. "auto" gives none.
+std::vector<std::optional<Kind>> parse_kinds(const std::string& text, std::size_t count);
+
+void add_compare(CLI::App& app);
+void add_kl(CLI::App& app);
+
+}  // namespace kldiv::cli

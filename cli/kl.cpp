@@ -1,0 +1,119 @@
+// kldiv kl: every measure between two distributions typed on the command line.
+#include <fmt/format.h>
+
+#include <charconv>
+#include <cmath>
+#include <memory>
+
+#include "commands.h"
+#include "output.h"
+
+namespace kldiv::cli {
+namespace {
+
+struct KlOptions : CommonOptions {
+  std::string p;
+  std::string q;
+  std::string kind = "probs";
+  double temperature = 1;
+  double beta = 0.5;
+};
+
+std::string_view trimmed(std::string_view text, std::string_view padding) {
+  text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
+  return text.substr(0, text.find_last_not_of(padding) + 1);
+}
+
+// NaN unless the whole text is a number or a fraction.
+double parse_number(std::string_view text) {
+  const auto whole = [](std::string_view digits) {
+    if (digits.starts_with('+')) digits.remove_prefix(1);
+    double x = NAN;
+    const char* const end = digits.data() + digits.size();
+    return std::from_chars(digits.data(), end, x).ptr == end ? x : NAN;
+  };
+  const std::size_t slash = text.find('/');
+  if (slash == std::string_view::npos) return whole(text);
+  return whole(text.substr(0, slash)) / whole(text.substr(slash + 1));
+}
+
+// Separated by commas, or else by spaces, and perhaps in brackets.
+std::vector<double> parse_list(std::string_view text, char name) {
+  text = trimmed(text, " \t\r\n[]");
+  const std::string_view separators = text.find(',') == std::string_view::npos ? " \t\n" : ",";
+  std::vector<double> values;
+  while (true) {
+    const std::size_t end = text.find_first_of(separators);
+    const std::string_view item = trimmed(text.substr(0, end), " \t\r\n");
+    values.push_back(parse_number(item));
+    if (std::isnan(values.back())) {
+      throw Error(fmt::format("{} must be a list of numbers such as 0.8,0.2, but class {} is {:?}.",
+                              name, values.size() - 1, item));
+    }
+    if (end == std::string_view::npos) return values;
+    text = trimmed(text.substr(end + 1), " \t\r\n");
+  }
+}
+
+void report(const Input& p, const Input& q, const KlOptions& given) {
+  const Options nats{.temperature = given.temperature};
+  const Options options{given.temperature, given.base(), given.beta};
+  Json json{{"unit", given.unit()}};
+  std::vector<std::vector<std::string>> table;
+  const auto add = [&](const char* key, const char* label, double value, std::string_view note) {
+    json[key] = json_number(value);
+    table.push_back({label, fmt::format("{} {}", number(value), note)});
+  };
+  const auto add_kl = [&](const std::string& key, const char* label, const Input& first,
+                          const Input& second, char first_name, char second_name) {
+    std::string note(given.unit());
+    const double value = kl(first, second, options)[0];
+    const std::optional<std::int64_t> cause = impossible_class(first, second);
+    if (cause) {
+      note += fmt::format(": outcome {} (counting from 0) is possible under {} but not under {}",
+                          *cause, first_name, second_name);
+    }
+    add(key.c_str(), label, value, note);
+    if (cause) json[key + "_impossible_class"] = *cause;
+  };
+  add_kl("kl", "KL(P‖Q)", p, q, 'P', 'Q');
+  add_kl("reverse_kl", "KL(Q‖P)", q, p, 'Q', 'P');
+  const Options own{p.kind == Kind::logits ? given.temperature : 1, given.base()};
+  add("entropy", "Entropy H(P)", entropy(p, own)[0], given.unit());
+  add("cross_entropy", "Cross-entropy H(P, Q)", cross_entropy(p, q, options)[0], given.unit());
+  add("js", "Jensen-Shannon", js(p, q, options)[0], given.unit());
+  add("total_variation", "Total variation", total_variation(p, q, options)[0], "");
+  add("pinsker_bound", "Pinsker's bound on it", std::sqrt(kl(p, q, nats)[0] / 2), "");
+  given.json ? print_json(json) : print_table(table);
+}
+
+void run(const KlOptions& options) {
+  const std::vector<double> p = parse_list(options.p, 'P');
+  const std::vector<double> q = parse_list(options.q, 'Q');
+  const std::vector<std::optional<Kind>> kinds = parse_kinds(options.kind, 2);
+  try {
+    report({p, kinds[0].value_or(Kind::probs)}, {q, kinds[1].value_or(Kind::probs)}, options);
+  } catch (const RowError& error) {
+    const RowError::Fault& fault = error.fault();
+    throw Error(fmt::format("{} {}, but it {}.{}", fault.argument == 'p' ? 'P' : 'Q', fault.rule,
+                            fault.found,
+                            fault.fits_counts ? " For counts pass --kind counts." : ""));
+  }
+}
+
+}  // namespace
+
+void add_kl(CLI::App& app) {
+  const auto options = std::make_shared<KlOptions>();
+  CLI::App& command = *app.add_subcommand("kl", "KL(P‖Q) and its relatives, for two distributions");
+  command.add_option("P", options->p, "Numbers or fractions, such as 0.5,0.5")->required();
+  command.add_option("Q", options->q, "As many of them")->required();
+  command.add_option("--kind", options->kind, "probs (the default), counts or logits; or P's,Q's")
+      ->type_name("KIND");
+  command.add_option("--temperature", options->temperature, "Divides the logits");
+  command.add_option("--beta", options->beta, "P's weight in Jensen-Shannon's mixture (0.5)");
+  add_common_options(command, *options);
+  command.callback([options] { run(*options); });
+}
+
+}  // namespace kldiv::cli

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "io/file.h"
+#include "io/tensor.h"
+
+namespace kldiv::io {
+
+// Reads any run of rows of an array in a .npy or .safetensors file, from any number of threads.
+class RowReader {
+ public:
+  static constexpr std::int64_t kMostClasses = std::int64_t{1} << 31;
+
+  // `name` is a path, or path:tensor.
+  explicit RowReader(const std::string& name);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const InputFile& file() const { return *file_; }
+  [[nodiscard]] const Tensor& tensor() const { return tensor_; }
+  [[nodiscard]] std::int64_t rows() const { return rows_; }
+  [[nodiscard]] std::int64_t classes() const { return tensor_.shape.back(); }
+  [[nodiscard]] Shape leading_shape() const;
+
+  // That of the rows that are read: integers become f64.
+  [[nodiscard]] DType dtype() const;
+  [[nodiscard]] std::string stored_dtype() const;
+
+  // How many rows to read at a time.
+  [[nodiscard]] std::int64_t batch_rows() const;
+
+  // The index of a row on each leading axis.
+  [[nodiscard]] Shape position(std::int64_t row) const;
+
+  // A dense view of `count` rows, held in `buffer`.
+  View read(std::int64_t first, std::int64_t count, std::vector<std::byte>& buffer) const;
+
+ private:
+  void gather_columns(std::int64_t first, std::int64_t count, std::byte* to) const;
+
+  std::string name_;
+  std::unique_ptr<InputFile> file_;
+  Tensor tensor_;
+  std::int64_t rows_ = 0;
+};
+
+}  // namespace kldiv::io

@@ -1,0 +1,15 @@
+kldiv_require(GTest "" libgtest-dev gtest googletest)
+kldiv_require(nlohmann_json "" nlohmann-json3-dev nlohmann_json nlohmann-json)
+
+add_executable(kldiv_tests
+  compare_test.cpp
+  conformance_test.cpp
+  divergence_test.cpp
+  formats_test.cpp
+  layout_test.cpp
+)
+target_include_directories(kldiv_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(kldiv_tests PRIVATE KLDIV_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(kldiv_tests PRIVATE kldiv::kldiv kldiv_flags GTest::gtest_main
+                                          nlohmann_json::nlohmann_json)
+add_test(NAME library COMMAND kldiv_tests --gtest_brief=1)

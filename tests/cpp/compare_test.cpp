@@ -1,0 +1,57 @@
+#include "kldiv/compare.h"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <fstream>
+
+#include "io/npy.h"
+#include "support.h"
+
+namespace kldiv::test {
+namespace {
+
+KLDIV_ON_EACH_INSTRUCTION_SET(Compare);
+
+TEST_P(Compare, Gpt2Sample) {
+  const std::string data = KLDIV_SOURCE_DIR "/examples/data/";
+  double progress = 0;
+  const CompareReport report =
+      compare({data + "gpt2.npy"}, {{data + "distilgpt2.npy"}, {data + "gpt2.npy"}},
+              {.progress = [&](double done) { progress = done; }});
+  EXPECT_EQ(report.classes, 50257);
+  EXPECT_EQ(report.reference.kind, Kind::logits);
+  EXPECT_NEAR(report.candidates[0].kl.mean, 0.4826239010, 1e-7);  // SciPy, in float64
+  EXPECT_EQ(report.candidates[0].top1_agreement, 4.0 / 12);
+  EXPECT_EQ(report.candidates[1].kl.max, 0);
+  EXPECT_EQ(progress, 1);
+}
+
+// Every prefix of a file, and each of its bytes changed, gives a report or an Error.
+void check_damage(const std::string& whole) {
+  const std::string path = testing::TempDir() + "kldiv-damaged-" + std::to_string(getpid());
+  const auto outcome = [&](const std::string& bytes) {
+    std::ofstream(path, std::ios::binary) << bytes;
+    return error_of([&] { compare({path}, {{path}}); });
+  };
+  EXPECT_EQ(outcome(whole), "no error");
+  for (std::size_t i = 0; i < whole.size(); ++i) {
+    EXPECT_TRUE(outcome(whole.substr(0, i)).starts_with(path)) << i;
+    for (const char other : {'\0', '9', '\xff'}) {
+      const std::string message = outcome(std::string(whole).replace(i, 1, 1, other));
+      EXPECT_TRUE(message == "no error" || message.starts_with(path)) << message;
+    }
+  }
+  std::filesystem::remove(path);
+}
+
+TEST(DamagedFiles, AreNamed) {
+  using namespace std::string_literals;
+  const std::string data = "\0\0\0\0\0\0\x80\xbf"s;  // 0 and -1
+  check_damage(io::npy_header(DType::f32, {1, 2}) + data);
+  const std::string table = R"({"x":{"dtype":"F32","shape":[1,2],"data_offsets":[0,8]}})";
+  check_damage(static_cast<char>(table.size()) + std::string(7, '\0') + table + data);
+}
+
+}  // namespace
+}  // namespace kldiv::test

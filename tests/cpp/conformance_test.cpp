@@ -1,0 +1,84 @@
+// The exact cases of tests/cases, through the C++ interface.
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "support.h"
+
+namespace kldiv::test {
+namespace {
+
+using nlohmann::json;
+
+double number(const json& x) {
+  return x.is_string() ? std::stod(x.get<std::string>()) : x.get<double>();
+}
+
+std::vector<double> numbers(const json& list) {
+  std::vector<double> values;
+  for (const json& x : list) values.push_back(number(x));
+  return values;
+}
+
+void check_gradient(const std::vector<double>& got, const std::vector<double>& expected,
+                    DType dtype) {
+  double size = 0;
+  for (const double x : expected) size = std::max(size, std::abs(x));
+  const double allowed = dtype == DType::f64 ? 1e-12 * size + 0x1p-1022 : 1e-5 * size + 0x1p-126;
+  for (std::size_t i = 0; i < got.size(); ++i) EXPECT_NEAR(got[i], expected[i], allowed);
+}
+
+void check_case(const json& line, Measure measure, Kind kind) {
+  static const std::map<std::string, DType> kDTypes{
+      {"f64", DType::f64}, {"f32", DType::f32}, {"bf16", DType::bf16}, {"f16", DType::f16}};
+  const DType dtype = kDTypes.at(line["dtype"]);
+  const Stored p(numbers(line["p"]), dtype);
+  const Stored q(numbers(line.value("q", line["p"])), dtype);
+  const Shape shape{std::ssize(line["p"])};
+  std::vector<double> p_gradient(line["p"].size());
+  std::vector<double> q_gradient(line["p"].size());
+  Gradients gradients;
+  if (line.contains("grad_p")) gradients.p = p_gradient;
+  if (line.contains("grad_q")) gradients.q = q_gradient;
+  double value = 0;
+  evaluate(measure, {p.view(shape), kind}, {q.view(shape), kind}, {&value, 1},
+           {.temperature = line.value("temperature", 1.0), .beta = line.value("beta", 0.5)},
+           gradients);
+
+  const double expected = number(line["expected"]);
+  if (std::isfinite(expected)) {
+    EXPECT_NEAR(value, expected,
+                (dtype == DType::f64 ? 1e-12 : 1e-5) * expected + line.value("abs_tol", 0.0));
+  } else {
+    EXPECT_EQ(std::fpclassify(value), std::fpclassify(expected));
+  }
+  if (gradients.p) check_gradient(p_gradient, numbers(line["grad_p"]), dtype);
+  if (gradients.q) check_gradient(q_gradient, numbers(line["grad_q"]), dtype);
+}
+
+KLDIV_ON_EACH_INSTRUCTION_SET(Conformance);
+
+TEST_P(Conformance, StoredCases) {
+  const std::map<std::string, Measure> measures{{"kl", Measure::kl},
+                                                {"js", Measure::js},
+                                                {"tv", Measure::total_variation},
+                                                {"entropy", Measure::entropy},
+                                                {"cross_entropy", Measure::cross_entropy}};
+  std::ifstream file(KLDIV_SOURCE_DIR "/tests/cases/conformance.jsonl");
+  int checked = 0;
+  for (std::string text; std::getline(file, text);) {
+    const json line = json::parse(text);
+    const std::string op = line["op"];
+    if (!op.ends_with("_probs") && !op.ends_with("_logits")) continue;
+    SCOPED_TRACE(line["id"].get<std::string>());
+    check_case(line, measures.at(op.substr(0, op.rfind('_'))),
+               op.ends_with("_logits") ? Kind::logits : Kind::counts);
+    ++checked;
+  }
+  EXPECT_GT(checked, 250);
+}
+
+}  // namespace
+}  // namespace kldiv::test
