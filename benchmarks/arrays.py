@@ -17,11 +17,11 @@ ROWS, VOCABULARY = 512, 128_256
 DTYPES = {"f64": np.float64, "f32": np.float32, "bf16": ml_dtypes.bfloat16}
 
 
-def logit_pair(rows: int, classes: int, dtype: str = "f32") -> tuple[Any, Any]:
-    """A model and a close copy: KL is about 0.005."""
+def logit_pair(rows: int, classes: int, dtype: str = "f32", noise: float = 0.1) -> tuple[Any, Any]:
+    """A model and a noisy copy: KL is about noise²/2."""
     rng = np.random.default_rng(0)
     a = 3 * rng.standard_normal((rows, classes), np.float32)
-    b = a + np.float32(0.1) * rng.standard_normal((rows, classes), np.float32)
+    b = a + np.float32(noise) * rng.standard_normal((rows, classes), np.float32)
     return a.astype(DTYPES[dtype]), b.astype(DTYPES[dtype])
 
 
@@ -75,6 +75,10 @@ def suite(wanted: Callable[[str], bool]) -> Iterator[Work]:
         for dtype in ("f32", "bf16"):
             if wanted(name := f"{label}, {ROWS} × {VOCABULARY:,} {dtype} logits"):
                 yield from_logits(name, target, measure, *logit_pair(ROWS, VOCABULARY, dtype))
+
+    for measure, target in (("kl", "4x"), ("js", "3x")):
+        if wanted(name := f"{measure.upper()} far apart, {ROWS} × {VOCABULARY:,} f32 logits"):
+            yield from_logits(name, target, measure, *logit_pair(ROWS, VOCABULARY, noise=1))
 
     for classes in (2, 10, 100, 1000, 50_257, 10**8):
         rows = max(1, 2**25 // classes)

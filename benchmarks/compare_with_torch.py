@@ -1,4 +1,4 @@
-"""The peer of `kldiv compare`: the same figures from PyTorch, streaming two .npy files of logits."""
+"""The peer of `kldiv compare`: the same figures from PyTorch, for two .npy files of logits."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import torch
 
-ROWS_AT_A_TIME = 8  # The fastest power of two at 128,256 classes
+ROWS_AT_A_TIME = 8  # Few enough to stay in cache
 
 
 def main() -> None:

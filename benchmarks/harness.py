@@ -12,6 +12,7 @@ import numpy as np
 
 THREADS = kldiv.num_threads()
 READ = "read"
+ROUNDS, TURN = 5, 0.12
 Call = Callable[[], Any]
 _pool = ThreadPoolExecutor(THREADS)
 
@@ -36,26 +37,30 @@ def threaded(function: Callable[..., Any], *arrays: Any) -> Call:
     return lambda: np.concatenate(list(_pool.map(lambda share: function(*share), shares)))
 
 
-def measure(call: Call, budget: float = 1.0) -> tuple[float, Any]:
-    """The median seconds of a warm call, and its result."""
-    result = call()
-    time.sleep(0.05)  # Lets the last contender's threads stop spinning.
-    start = time.perf_counter()
-    call()
-    once = time.perf_counter() - start
-    batch = max(1, int(0.002 / once))
-    times = []
-    for _ in range(min(25, max(3, int(budget / (once * batch))))):
+def sample(call: Call) -> list[float]:
+    """The seconds that calls take, for about TURN seconds in all."""
+    time.sleep(0.03)  # Lets the last contender's threads stop spinning.
+    times: list[float] = []
+    while sum(times) < TURN:
         start = time.perf_counter()
-        for _ in range(batch):
-            call()
-        times.append((time.perf_counter() - start) / batch)
-    return statistics.median(times), result
+        call()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def measure(calls: dict[str, Call]) -> dict[str, float]:
+    """Median seconds. Contenders take turns, so that a busy spell falls on all of them."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(ROUNDS):
+        for name, call in calls.items():
+            if len(times[name]) < 2 or sum(times[name]) < ROUNDS * TURN:
+                times[name] += sample(call)
+    return {name: statistics.median(samples) for name, samples in times.items()}
 
 
 def duration(seconds: float) -> str:
     unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{seconds * scale:.3g} {unit}"
+    return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
 
 
 def print_header() -> None:
@@ -64,11 +69,12 @@ def print_header() -> None:
 
 
 def report(work: Work) -> None:
-    times, extras = {}, {}
+    extras = {}
     for name, call in work.calls.items():
-        times[name], result = measure(call)
+        result = call()  # Also compiles and warms
         extras[name] = f", {work.error(result):.0e}" if work.error and name != READ else ""
         extras[name] += f", {work.notes[name]}" if name in work.notes else ""
+    times = measure(work.calls)
     ours, read = times.pop("kldiv"), times.pop(READ, None)
     peers = sorted(times, key=times.__getitem__)
     cells = [

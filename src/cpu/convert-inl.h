@@ -15,6 +15,25 @@
 
 KLDIV_BEGIN_TARGET
 
+// The commonest type of a model's logits is cheaper to widen in each pass than to stage.
+template <class V>
+inline constexpr bool kLoadsBFloat16 = kLanes<V> > 1 && std::is_same_v<Scalar<V>, float>;
+
+template <class Stored>
+KLDIV_INLINE Lanes<float> load_bf16([[maybe_unused]] const Stored* from) {
+  Lanes<float> result{};
+#if KLDIV_VECTORS
+  const hn::RebindToUnsigned<Tag<float>> words;
+  const hn::Rebind<std::uint16_t, Tag<float>> halves;
+  KLDIV_EACH(i) {
+    const auto bits =
+        hn::LoadU(halves, reinterpret_cast<const std::uint16_t*>(from) + i * kWidth<float>);
+    result.part[i] = hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(hn::PromoteTo(words, bits)));
+  }
+#endif
+  return result;
+}
+
 // The compiler vectorizes the packed loops, except those of f16, which has instructions of its own.
 template <class Stored, class T>
 KLDIV_INLINE void widen_from(const std::byte* __restrict from, std::int64_t stride, int count,

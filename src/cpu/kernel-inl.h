@@ -115,7 +115,7 @@ template <class K, class V>
     for (const std::size_t side : {cpu::kP, cpu::kQ}) {
       if (task.gradients[side].data == nullptr) continue;
       side_by_side ? stage.finish_short_rows(side, taken)
-                   : stage.finish_block(tile, side, row, 0, classes);
+                   : stage.finish_block(side, row, 0, classes);
     }
     row += taken.count;
   }

@@ -52,7 +52,7 @@ class LongRow {
       for_each_block(segment, [&](Stage<V>& stage, std::int64_t first, int count) {
         const Tile<V> tile = stage.block(row_, first, count);
         oriented(tile).write(side, f);
-        stage.finish_block(tile, stored_side, row_, first, count);
+        stage.finish_block(stored_side, row_, first, count);
       });
     });
   }

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <limits>
+#include <cstring>
 
 #include "cpu/convert-inl.h"
 #include "cpu/task.h"
@@ -39,39 +39,49 @@ class Stage {
   // `count` ≤ kBlock classes of one row, from `first` on.
   Tile<V> block(std::int64_t row, std::int64_t first, int count) {
     Tile<V> tile{{}, {}, {}, (count + kCount - 1) / kCount, true};
-    const bool whole = count % kCount == 0;
+    const int body = (tile.steps - 1) * kCount;
+    tile.bf16 = kLoadsBFloat16<V> && packed_bf16(cpu::kP) && packed_bf16(task_.sides() - 1);
     for (std::size_t side = 0; side < task_.sides(); ++side) {
       const cpu::Operand& input = task_.inputs[side];
       const std::byte* start = input.row(row) + first * input.class_stride;
+      const std::byte* tail = start + body * input.class_stride;
+      T* const last = in_[side] + body;
       tile.ahead[side] = lookahead(input, start, std::max(count, 2048));
-      if (whole && native(input)) {
-        tile.in[side] = reinterpret_cast<const T*>(start);
+      if (!tile.bf16 && !native(input)) {
+        store(V(absent(input)), last);
+        read(input, start, first, count, in_[side]);
+        tile.in[side] = {in_[side], last};
+      } else if (count - body == kCount) {
+        tile.in[side] = {start, tail};
       } else {
-        T* staged = in_[side];
-        if (!whole) store(V(absent(input)), staged + count / kCount * kCount);
-        read(input, start, first, count, staged);
-        tile.in[side] = staged;
+        tile.bf16 ? pad(tail, count - body, BFloat16(static_cast<float>(absent(input))), last)
+                  : pad(tail, count - body, absent(input), last);
+        tile.in[side] = {start, last};
       }
       const cpu::Matrix& gradient = task_.gradients[side];
-      tile.out[side] = whole && gradient.data != nullptr && native(gradient)
-                           ? reinterpret_cast<T*>(gradient.row(row)) + first
-                           : out_[side];
+      const bool direct = gradient.data != nullptr && native(gradient);
+      tile.out[side] = {direct ? reinterpret_cast<T*>(gradient.row(row)) + first : out_[side],
+                        out_[side] + body};
     }
     return completed(tile);
   }
 
-  void finish_block(const Tile<V>& tile, std::size_t side, std::int64_t row, std::int64_t first,
-                    int count) const {
+  void finish_block(std::size_t side, std::int64_t row, std::int64_t first, int count) const {
     const cpu::Matrix& gradient = task_.gradients[side];
-    if (tile.out[side] != out_[side]) return;
-    narrow(tile.out[side], count, gradient.dtype, gradient.row(row) + first * gradient.class_stride,
-           gradient.class_stride);
+    const int done = native(gradient) ? (count - 1) / kCount * kCount : 0;
+    narrow(out_[side] + done, count - done, gradient.dtype,
+           gradient.row(row) + (first + done) * gradient.class_stride, gradient.class_stride);
   }
 
   // Up to kLanes rows of at most kShortRow classes. Spare lanes repeat the first row.
   Tile<V> short_rows(cpu::RowRange rows) {
     const int classes = static_cast<int>(task_.classes);
-    Tile<V> tile{{in_[0], in_[1]}, {out_[0], out_[1]}, {}, classes, false};
+    const int body = (classes - 1) * kCount;
+    Tile<V> tile{{{{in_[0], in_[0] + body}, {in_[1], in_[1] + body}}},
+                 {{{out_[0], out_[0] + body}, {out_[1], out_[1] + body}}},
+                 {},
+                 classes,
+                 false};
     for (std::size_t side = 0; side < task_.sides(); ++side) {
       const cpu::Operand& input = task_.inputs[side];
       const std::byte* start = input.row(rows.first);
@@ -152,6 +162,18 @@ class Stage {
   static bool native(const cpu::Matrix& matrix) {
     if constexpr (Number<T>) return matrix.dtype == kDTypeOf<T> && matrix.packed();
     return false;
+  }
+
+  [[nodiscard]] bool packed_bf16(std::size_t side) const {
+    return task_.inputs[side].dtype == DType::bf16 && task_.inputs[side].packed();
+  }
+
+  template <class Stored>
+  static void pad(const std::byte* tail, int count, Stored filler, void* to) {
+    std::array<Stored, kCount> lanes;
+    lanes.fill(filler);
+    std::memcpy(to, lanes.data(), sizeof lanes);
+    std::memcpy(to, tail, static_cast<std::size_t>(count) * sizeof(Stored));
   }
 
   static T absent(const cpu::Operand& input) {

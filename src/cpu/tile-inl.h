@@ -1,4 +1,4 @@
-// The inner loops: one pass over data that is in cache, of the lanes' own type and without a tail.
+// The inner loops: one pass over data that is in cache.
 #if defined(KLDIV_CPU_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KLDIV_CPU_TILE_INL_H
 #undef KLDIV_CPU_TILE_INL_H
@@ -9,10 +9,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <utility>
+#include <type_traits>
 
-#include "cpu/task.h"
-#include "cpu/vector-inl.h"
+#include "cpu/convert-inl.h"
 #include "math/state-inl.h"
 
 KLDIV_BEGIN_TARGET
@@ -21,6 +20,14 @@ KLDIV_BEGIN_TARGET
 struct Lookahead {
   std::uintptr_t address = 0;
   std::uintptr_t bytes_per_step = 0;
+};
+
+// Where the vectors of one side lie. The last has a place of its own, so that it can be padded.
+template <class T>
+struct Stream {
+  using Void = std::conditional_t<std::is_const_v<T>, const void, void>;
+  Void* body;
+  Void* last;
 };
 
 // `steps` vectors of each side. The lanes hold either different rows, or classes of `one_row`.
@@ -33,54 +40,40 @@ struct Tile {
   template <class F>
   KLDIV_INLINE auto max(const F& f) const {
     const Tile tile = *this;
-    auto most = f(at(0, 0), at(1, 0));
-    for (int i = 1; i < tile.steps; ++i) {
+    auto most = f(at(0, steps - 1), at(1, steps - 1));
+    for (int i = 0; i < tile.steps - 1; ++i) {
       combine(most, f(tile.at(0, i), tile.at(1, i)),
               [](V x, V y) KLDIV_LAMBDA { return HWY_NAMESPACE::max(x, y); });
     }
     return across_lanes(most, [](V x) KLDIV_LAMBDA { return max_of_lanes(x); });
   }
 
-  template <class F>
-  [[gnu::noinline]] auto sum(const F& shared_f) const {
-    const F f = shared_f;
+  template <class... F>
+  [[gnu::noinline]] auto sum(const F&... f) const {
     const Tile tile = *this;
-    return sum_runs<decltype(f(V(0), V(0)))>([&](int start, int stop, const auto& add)
-                                                 KLDIV_LAMBDA {
-                                                   for (int i = start; i < stop; ++i) {
-                                                     tile.prefetch(i);
-                                                     add(f(tile.at(0, i), tile.at(1, i)));
-                                                   }
-                                                 });
-  }
-
-  // Sums g(f(a, b)). Two loops with short chains of operations run faster than one with a long one.
-  template <class F, class G>
-  [[gnu::noinline]] auto sum(const F& shared_f, const G& shared_g) const {
-    const F f = shared_f;
-    const G g = shared_g;
-    const Tile tile = *this;
-    std::array<decltype(f(V(0), V(0))), kRun> halfway;
-    return sum_runs<decltype(g(halfway[0]))>(
-        [&](int start, int stop, const auto& add) KLDIV_LAMBDA {
-          auto* const run = halfway.data();
-          for (int i = start; i < stop; ++i) {
-            tile.prefetch(i);
-            run[i - start] = f(tile.at(0, i), tile.at(1, i));
-          }
-          for (int i = start; i < stop; ++i) add(g(run[i - start]));
-        });
+    const auto plus = [](V x, V y) KLDIV_LAMBDA { return x + y; };
+    decltype(result_of(f...)) zeros;
+    for (V& zero : zeros) zero = V(0);
+    auto total = zeros;
+    for (int start = 0; start < tile.steps; start += kRun) {
+      auto part = zeros;
+      tile.run(
+          start, [&](int /*step*/, const auto& x) KLDIV_LAMBDA { combine(part, x, plus); }, f...);
+      combine(total, part, plus);
+    }
+    return across_lanes(total, [](V x) KLDIV_LAMBDA { return sum_of_lanes(x); });
   }
 
   // Stores to the gradient of one side.
   template <class F>
   [[gnu::noinline]] void write(std::size_t side, const F& shared_f) const {
-    const F f = shared_f;
+    const F f = shared_f;  // The compiler knows that no store changes these copies.
     const Tile tile = *this;
-    T* const to = out[side];
+    const Stream<T> to = out[side];
     for (int i = 0; i < tile.steps; ++i) {
       tile.prefetch(i);
-      store(f(tile.at(0, i), tile.at(1, i)), to + i * kLanes<V>);
+      prefetch_lines<true>(reinterpret_cast<std::uintptr_t>(tile.place(to, i)) + 2048);
+      store(f(tile.at(0, i), tile.at(1, i)), tile.place(to, i));
     }
   }
 
@@ -90,38 +83,62 @@ struct Tile {
   }
 
   KLDIV_INLINE Tile swapped() const {
-    return {{in[1], in[0]}, {out[1], out[0]}, ahead, steps, one_row};
+    return {{in[1], in[0]}, {out[1], out[0]}, ahead, steps, one_row, bf16};
   }
 
   KLDIV_INLINE V at(std::size_t side, int step) const {
-    return load<V>(in[side] + step * kLanes<V>);
+    if constexpr (kLoadsBFloat16<V>) {
+      if (bf16) return load_bf16(place(Stream<const BFloat16>{in[side].body, in[side].last}, step));
+    }
+    return load<V>(place(in[side], step));
+  }
+
+  template <class Element>
+  KLDIV_INLINE Element* place(Stream<Element> stream, int step) const {
+    return step == steps - 1 ? static_cast<Element*>(stream.last)
+                             : static_cast<Element*>(stream.body) + step * kLanes<V>;
   }
 
   KLDIV_INLINE void prefetch(int step) const {
     for (const Lookahead& next : ahead) {
-      for (std::size_t line = 0; line < sizeof(V); line += 64) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the array
-        __builtin_prefetch(
-            reinterpret_cast<const void*>(
-                next.address + static_cast<std::uintptr_t>(step) * next.bytes_per_step + line),
-            0, 2);
-      }
+      prefetch_lines<false>(next.address + static_cast<std::uintptr_t>(step) * next.bytes_per_step);
     }
   }
 
-  template <class Sums, class Run>
-  KLDIV_INLINE Sums sum_runs(const Run& run) const {
-    const auto plus = [](V x, V y) KLDIV_LAMBDA { return x + y; };
-    Sums zeros;
-    for (V& zero : zeros) zero = V(0);
-    Sums total = zeros;
-    for (int start = 0; start < steps; start += kRun) {
-      Sums part = zeros;
-      run(start, std::min(start + kRun, steps),
-          [&](const Sums& x) KLDIV_LAMBDA { combine(part, x, plus); });
-      combine(total, part, plus);
+  // The address is an integer because it may lie past the array. Reads go to the second cache.
+  template <bool ForWriting>
+  KLDIV_INLINE static void prefetch_lines(std::uintptr_t address) {
+    for (std::size_t line = 0; line < sizeof(V); line += 64) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(address + line), ForWriting,
+                         ForWriting ? 3 : 2);
     }
-    return across_lanes(total, [](V x) KLDIV_LAMBDA { return sum_of_lanes(x); });
+  }
+
+  template <class F>
+  static auto result_of(const F& f) -> decltype(f(V(0), V(0)));
+  template <class F, class G>
+  static auto result_of(const F& f, const G& g) -> decltype(g(f(V(0), V(0))));
+
+  // Calls use(step, f(a, b)) for the run of steps from `start`.
+  template <class Use, class F>
+  KLDIV_INLINE void run(int start, const Use& use, const F& f) const {
+    const int stop = std::min(start + kRun, steps);
+    for (int i = start; i < stop; ++i) {
+      prefetch(i);
+      use(i, f(at(0, i), at(1, i)));
+    }
+  }
+
+  // The same with g(f(a, b)). Two loops with short chains of operations beat one with a long chain.
+  template <class Use, class F, class G>
+  KLDIV_INLINE void run(int start, const Use& use, const F& f, const G& g) const {
+    std::array<decltype(result_of(f)), kRun> halfway;
+    auto* const kept = halfway.data();
+    run(
+        start, [&](int step, const auto& x) KLDIV_LAMBDA { kept[step - start] = x; }, f);
+    const int stop = std::min(start + kRun, steps);
+    for (int i = start; i < stop; ++i) use(i, g(kept[i - start]));
   }
 
   template <std::size_t N, class F>
@@ -138,11 +155,12 @@ struct Tile {
     for (std::size_t j = 0; j < N; ++j) into[j] = f(into[j], other[j]);
   }
 
-  std::array<const T*, 2> in;
-  std::array<T*, 2> out;
+  std::array<Stream<const T>, 2> in;
+  std::array<Stream<T>, 2> out;
   std::array<Lookahead, 2> ahead;
   int steps;
   bool one_row;
+  bool bf16 = false;  // Both inputs, which are then widened as they are loaded
 };
 
 KLDIV_END_TARGET

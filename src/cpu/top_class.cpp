@@ -38,9 +38,10 @@ void top_classes_in(const cpu::Task& task, std::int64_t* tops) {
       best = first_lane(top);
       int step = 0;
       while (!any(tile.at(0, step) == top)) ++step;
-      int c = step * kLanes<V>;
-      while (load<T>(tile.in[0] + c) != best) ++c;
-      tops[row] = first + c;
+      std::array<T, kLanes<V>> lanes;
+      store(tile.at(0, step), lanes.data());
+      tops[row] =
+          first + step * kLanes<V> + (std::find(lanes.begin(), lanes.end(), best) - lanes.begin());
     }
   }
 }

@@ -38,9 +38,11 @@ KLDIV_INLINE V even_js_term(V u, V v, V gap, V log_ratio) {
   const V sum = u + v + V(P::kSmall);
   const V s = gap / sum;
   const V z = s * s;
+  const V near = V(0.5) * gap * s * polynomial(z, P::kJsCurve);
+  if (all(z < V(0.25))) return near;
   const V distance = select(abs(log_ratio) < V(P::kModestCost), abs(log_ratio), V(0));
   const V far = mul_add(sum, polynomial(V(1) - abs(s), P::kLogTwoMinus), -(min(u, v) * distance));
-  return V(0.5) * select(z < V(0.25), gap * s * polynomial(z, P::kJsCurve), far);
+  return select(z < V(0.25), near, V(0.5) * far);
 }
 
 // The same for any β. The floor keeps the logarithms finite, and is too small to matter.
@@ -142,20 +144,19 @@ KLDIV_INLINE V q_at_pivot(const Rows& rows, V p_top) {
   return b;
 }
 
-// Writes p·(h − E_P[h])·scale/T from score(a, b, u) = h, and returns E_P[h].
-template <class V, class Rows, class Score>
-KLDIV_INLINE V write_centred_scores(const Rows& rows, const LogitSide<V>& p, V p_mass, V scale,
+// Writes p·(h − E_P[h])·factor, and returns E_P[h]. score(prepare(a, b)) gives u and h.
+template <class V, class Rows, class Prepare, class Score>
+KLDIV_INLINE V write_centred_scores(const Rows& rows, V p_mass, V factor, const Prepare& prepare,
                                     const Score& score) {
   const V to_probability = V(1 / PrecisionOf<V>::kUnit) / p_mass;
-  const auto [sum] = rows.sum([p, score](V a, V b) KLDIV_LAMBDA {
-    const V u = p.weight(a);
-    return Values<V, 1>{u * score(a, b, u)};
+  const auto [sum] = rows.sum(prepare, [score](const auto& prepared) KLDIV_LAMBDA {
+    const auto [u, h] = score(prepared);
+    return Values<V, 1>{u * h};
   });
   const V mean = sum * to_probability;
-  const V factor = scale * p.inverse_temperature();
   rows.write(0, [=](V a, V b) KLDIV_LAMBDA {
-    const V u = p.weight(a);
-    return u * (score(a, b, u) - mean) * to_probability * factor;
+    const auto [u, h] = score(prepare(a, b));
+    return u * (h - mean) * to_probability * factor;
   });
   return mean;
 }
@@ -165,10 +166,13 @@ template <class K, class V, class Rows>
 KLDIV_INLINE V write_kl_gradient_in_p(const Rows& rows, const State<V>& state,
                                       const Cooling<Scalar<V>>& cooling, V scale) {
   const auto pivoted = K::pair(state.p_top, q_at_pivot<K>(rows, state.p_top), cooling);
-  return write_centred_scores(rows, LogitSide<V>(state.p_top, cooling), state.p_mass, scale,
-                              [pivoted](V a, V b, V u) KLDIV_LAMBDA {
-                                return select(u == V(0), V(0), -pivoted.log_ratio(a, b));
-                              });
+  const LogitSide<V> p(state.p_top, cooling);
+  const auto prepare = [p, pivoted](V a, V b) KLDIV_LAMBDA {
+    const V u = p.weight(a);
+    return Values<V, 2>{u, select(u == V(0), V(0), -pivoted.log_ratio(a, b))};
+  };
+  return write_centred_scores(rows, state.p_mass, scale * p.inverse_temperature(), prepare,
+                              [](const Values<V, 2>& prepared) KLDIV_LAMBDA { return prepared; });
 }
 
 // ∂JS/∂a, with h = β·log(p/m). Relative to the pivot, m/p is w + (1 − w)·e^d, where w = βp/m at
@@ -187,7 +191,9 @@ KLDIV_INLINE V write_js_gradient_in_p(const Rows& rows, const State<V>& state,
   const V pivot_mixture = V(PrecisionOf<V>::kUnit) + pivot_v;
   const V own = V(PrecisionOf<V>::kUnit) / pivot_mixture;
   const V other = pivot_v / pivot_mixture;
-  const auto score = [=](V a, V b, V u) KLDIV_LAMBDA {
+  const LogitSide<V> p(state.p_top, cooling);
+  const auto prepare = [=](V a, V b) KLDIV_LAMBDA {
+    const V u = p.weight(a);
     const V d = pivoted.log_ratio(a, b);
     Element<V> e = from_log_ratio(other * u, d);
     const Mask<V> tame = is_tame(d) && other >= V(PrecisionOf<V>::kSmall);
@@ -196,12 +202,15 @@ KLDIV_INLINE V write_js_gradient_in_p(const Rows& rows, const State<V>& state,
       e.v = select(tame, e.v, v);
       e.gap = select(tame, e.gap, v - e.u);
     }
-    const V mixture = mul_add(own, u, e.v);
-    return select(min(u, mixture) < V(PrecisionOf<V>::kSmall), V(0),
-                  -from_gap(u, mixture, e.gap).log_ratio);
+    return Values<V, 3>{u, mul_add(own, u, e.v), e.gap};
   };
-  return write_centred_scores(rows, LogitSide<V>(state.p_top, cooling), state.p_mass,
-                              scale * V(share.p), score);
+  const auto score = [](const Values<V, 3>& prepared) KLDIV_LAMBDA {
+    const auto& [u, mixture, gap] = prepared;
+    return Values<V, 2>{u, select(min(u, mixture) < V(PrecisionOf<V>::kSmall), V(0),
+                                  -from_gap(u, mixture, gap).log_ratio)};
+  };
+  return write_centred_scores(rows, state.p_mass, scale * V(share.p) * p.inverse_temperature(),
+                              prepare, score);
 }
 
 KLDIV_END_TARGET

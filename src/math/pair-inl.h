@@ -55,6 +55,11 @@ class LogPair {
       element = from_small_log_ratio(u, d);
     } else if (all(is_tame(d))) [[likely]] {
       element = from_log_ratio(u, d);
+    } else if (all(is_tame(d) || (SideP::absent(a) && SideQ::absent(b)))) {  // A shared mask
+      element = from_log_ratio(u, select(is_tame(d), d, V(0)));
+    } else if (all(SideP::absent(a) && SideQ::valid(b))) {  // Most of a hard label
+      const V v = q_.weight(b) * q_factor_;
+      element = {V(0), v, v, d, v};
     } else {
       const V v = q_.weight(b) * q_factor_;
       element = or_far_apart(from_log_ratio(u, d), v, p_.in_reach(a),

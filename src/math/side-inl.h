@@ -45,6 +45,7 @@ class LogitSide {
   static constexpr Scalar<V> kAbsent = -P::kInfinity;
 
   KLDIV_INLINE static Mask<V> present(V x) { return x > V(kAbsent); }
+  KLDIV_INLINE static Mask<V> absent(V x) { return x == V(kAbsent); }
   KLDIV_INLINE static Mask<V> valid(V x) { return x < V(P::kInfinity); }
 
   KLDIV_INLINE LogitSide(V anchor, const Cooling<Scalar<V>>& cooling)
@@ -88,6 +89,7 @@ class WeightSide {
   static constexpr Scalar<V> kAbsent = 0;
 
   KLDIV_INLINE static Mask<V> present(V x) { return x > V(0); }
+  KLDIV_INLINE static Mask<V> absent(V x) { return x == V(kAbsent); }
   KLDIV_INLINE static Mask<V> valid(V x) { return x >= V(0) && x < V(P::kInfinity); }
 
   KLDIV_INLINE WeightSide(V anchor, const Cooling<Scalar<V>>& /*unused*/)
