@@ -75,7 +75,10 @@ KLDIV_INLINE V measure(const Rows& rows, const cpu::Task& task, const Cooling<Sc
 
   const bool gradients =
       task.gradients[cpu::kP].data != nullptr || task.gradients[cpu::kQ].data != nullptr;
-  const State<V> state = rows.template state<K>(cooling, task.measure == Measure::kl && !gradients);
+  const State<V> state =
+      rows.template state<K>(cooling, {.only_kl = task.measure == Measure::kl && !gradients,
+                                       .normalized = task.inputs[cpu::kP].kind == Kind::probs &&
+                                                     task.inputs[cpu::kQ].kind == Kind::probs});
   const Mixture<T> share{static_cast<T>(task.beta), static_cast<T>(1 - task.beta)};
   V value = state.kl;
   if (task.measure == Measure::js) value = jensen_shannon<K>(rows, state, cooling, share);

@@ -58,9 +58,9 @@ class LongRow {
   }
 
   template <class K>
-  State<V> state(const Cooling<T>& cooling, bool only_kl) const {
+  State<V> state(const Cooling<T>& cooling, Hints hints) const {
     const State<Wide> s = fold(StateMerger<K, Wide>(*cooling_), [&](const Tile<V>& tile) {
-      const State<V> b = tile.template state<K>(cooling, only_kl);
+      const State<V> b = tile.template state<K>(cooling, hints);
       return State<Wide>{first_lane(b.p_top),  first_lane(b.q_top),  first_lane(b.p_mass),
                          first_lane(b.q_mass), first_lane(b.offset), first_lane(b.kl)};
     });

@@ -60,8 +60,9 @@ void parallel_for(std::int64_t count, int threads, const std::function<void(std:
   std::atomic<std::int64_t> failed_at{count};
   std::exception_ptr failure;
   std::mutex failure_mutex;
-  // Guided shares are long, so that memory is read in order, and shrink to even out the finish.
-#pragma omp parallel for schedule(guided) num_threads(threads)
+  // Shares are long enough to read memory in order, and short enough to even out the finish.
+  const std::int64_t share = std::max<std::int64_t>(1, count / threads / 32);
+#pragma omp parallel for schedule(dynamic, share) num_threads(threads)
   for (std::int64_t i = 0; i < count; ++i) {
     if (i > failed_at) continue;
     try {

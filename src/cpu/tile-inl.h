@@ -78,8 +78,8 @@ struct Tile {
   }
 
   template <class K>
-  KLDIV_INLINE State<V> state(const Cooling<T>& cooling, bool only_kl) const {
-    return block_state<K, V>(*this, cooling, only_kl);
+  KLDIV_INLINE State<V> state(const Cooling<T>& cooling, Hints hints) const {
+    return block_state<K, V>(*this, cooling, hints);
   }
 
   KLDIV_INLINE Tile swapped() const {

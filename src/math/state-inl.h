@@ -19,60 +19,95 @@ using Values = std::array<V, N>;
 
 template <class V>
 struct State {
-  V p_top;   // The largest stored value,
-  V q_top;   //
-  V p_mass;  // and the total weight, in units of that value's.
-  V q_mass;  //
+  V p_top;  // Each side's anchor: a value that no stored one exceeds
+  V q_top;
+  V p_mass;  // Each side's total weight, in units of its anchor's
+  V q_mass;
   V offset;  // log(q_mass/p_mass), accurate even where the two are nearly equal
   V kl;      // between the two sides, each normalized over these classes
 };
 
+// What lets block_state cut corners.
+struct Hints {
+  bool only_kl = false;     // Nothing else will be made from the state.
+  bool normalized = false;  // Both sides are probabilities.
+};
+
+// With U = Σu, G = Σ(v − u) and F = Σ u·φ(d), KL = (F − U·φ(log(1 + G/U)))/U for any scale of v.
+template <class V>
+struct Sums {
+  Element<V> total;  // Of U and U + G, so that its term is the correction to F
+  V terms;           // F
+
+  // If not, KL ≥ F/8U ≥ 0, and at most 3 bits cancel.
+  KLDIV_INLINE Mask<V> off_centre() const {
+    return total.term > V(0.875) * terms || total.v < V(0.25) * total.u;
+  }
+
+  KLDIV_INLINE V kl() const { return (terms - total.term) / total.u; }
+};
+
+template <class V, class Block, class Pair>
+KLDIV_INLINE Sums<V> sums_of(const Block& block, const Pair& pair) {
+  const auto [mass, gap, terms] = block.sum([pair](V a, V b) KLDIV_LAMBDA {
+    const Element<V> element = pair(a, b);
+    return Values<V, 3>{element.u, element.gap, element.term};
+  });
+  return {from_gap(nan_where(is_nan(gap), mass), mass + gap, gap), terms};
+}
+
+// Logits whose anchors differ by a small c may skip the exact difference. By Pinsker's inequality
+// that moves KL by about ε·c·sqrt(KL), so the result stands if c² ≤ 256·KL. This guesses whether
+// it will from the block's first classes.
+template <class V, class Block>
+KLDIV_INLINE bool may_round(const Block& block, V difference, V centre) {
+  const V spread = abs((block.at(1, 0) - block.at(0, 0)) - difference);
+  return all(abs(centre) < V(8)) && any(abs(difference) < V(3) * spread);
+}
+
 // The state of a block. `block.max(f)` and `block.sum(f)` reduce f(a, b) over its classes.
 //
-// With U = Σu, G = Σ(v − u) and F = Σ u·φ(d), KL = (F − U·φ(log(1 + G/U)))/U for any scale of v.
-// The anchors give a scale at which the correction is usually a small part of F. Where it is not,
-// the sums are taken again with v scaled to G ≈ 0. So KL ≥ F/8U ≥ 0, and at most 3 bits cancel.
-//
-// If `only_kl` is wanted, logits whose anchors differ by a small c may skip the exact difference.
-// By Pinsker's inequality that moves KL by about ε·c·sqrt(KL), so the sums stand if c² ≤ 256·KL.
+// Anchoring each side at its largest value usually centres the sums. Where it does not, they are
+// taken again with v scaled to G ≈ 0.
 template <class K, class V, class Block>
 KLDIV_INLINE State<V> block_state(const Block& block, const Cooling<Scalar<V>>& cooling,
-                                  bool only_kl) {
+                                  Hints hints) {
   constexpr int kMostAttempts = 5;
+  Shortcuts shortcuts{.near = block.one_row};
+  if (!K::kPLogits && !K::kQLogits && hints.normalized && hints.only_kl && block.one_row) {
+    // Probabilities are usually centred as they are, which saves the search for anchors.
+    const auto pair = K::pair(V(1), V(1), cooling, shortcuts);
+    const Sums<V> sums = sums_of<V>(block, pair);
+    if (all(sums.total.u > V(PrecisionOf<V>::kSmall) * pair.unit() && !sums.off_centre())) {
+      const V scale = V(1) / pair.unit();
+      return {V(1),     V(1), sums.total.u * scale, sums.total.v * scale, sums.total.log_ratio,
+              sums.kl()};
+    }
+  }
+
   const auto [p_top, q_top] = block.max([](V a, V b) KLDIV_LAMBDA { return Values<V, 2>{a, b}; });
   const Mask<V> p_present = K::template P<V>::present(p_top);
   const Mask<V> both_present = p_present && K::template Q<V>::present(q_top);
-  const V centre = abs(q_top - p_top) * V(cooling.inverse.hi);
-  Shortcuts shortcuts{.near = block.one_row};
-  if (K::kPLogits && K::kQLogits && only_kl && block.one_row) {
-    const V spread = abs((block.at(1, 0) - block.at(0, 0)) - (q_top - p_top));
-    shortcuts.rounded = all(centre < V(8)) && any(abs(q_top - p_top) < V(3) * spread);
-  }
+  const V centre = (q_top - p_top) * V(cooling.inverse.hi);
+  shortcuts.rounded = K::kPLogits && K::kQLogits && hints.only_kl && block.one_row &&
+                      may_round(block, q_top - p_top, centre);
   auto pair = K::pair(p_top, q_top, cooling, shortcuts);
   V offset(0);
   V growth(1);
   for (int attempt = 1;; ++attempt) {
-    const auto [mass, gap, terms] = block.sum([pair](V a, V b) KLDIV_LAMBDA {
-      const Element<V> element = pair(a, b);
-      return Values<V, 3>{element.u, element.gap, element.term};
-    });
-    const Element<V> total = from_gap(mass, mass + gap, gap);
-    const Mask<V> off_centre =
-        both_present && (total.term > V(0.875) * terms || total.v < V(0.25) * mass);
-    const bool too_rough =
-        shortcuts.rounded && !all(centre * centre * mass <= V(256) * (terms - total.term));
+    const Sums<V> sums = sums_of<V>(block, pair);
+    const Mask<V> off_centre = both_present && sums.off_centre();
+    const bool too_rough = shortcuts.rounded && !all(centre * centre <= V(256) * sums.kl());
     if (attempt == kMostAttempts || !(too_rough || any(off_centre))) [[likely]] {
-      const V kl =
-          select(both_present, (terms - total.term) / mass, select(p_present, terms, V(0)));
       const V scale = V(1) / pair.unit();
       return {p_top,
               q_top,
-              nan_where(off_centre || is_nan(gap), mass * scale),
-              total.v * scale * growth,
-              nan_where(!both_present, offset + total.log_ratio),
-              kl};
+              nan_where(off_centre, sums.total.u * scale),
+              sums.total.v * scale * growth,
+              nan_where(!both_present, offset + sums.total.log_ratio),
+              select(both_present, sums.kl(), select(p_present, sums.terms, V(0)))};
     }
-    offset = select(off_centre, offset + total.log_ratio, offset);
+    offset = select(off_centre, offset + sums.total.log_ratio, offset);
     growth = from_log_ratio(V(1), offset).v;
     shortcuts.rounded = false;
     pair = K::pair(p_top, q_top, cooling, shortcuts);

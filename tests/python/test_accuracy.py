@@ -5,6 +5,7 @@ import itertools
 import kldiv
 import numpy as np
 import pytest
+from scipy.special import softmax
 from support import DTYPES, SEEDS, assert_gradient, assert_value, exact_measures
 
 MEASURES = ("kl", "js", "cross_entropy", "total_variation")
@@ -57,6 +58,20 @@ def check_row(p, q, kinds, dtype, options, beta, expected, times):
     if times == 1:
         entropy = kldiv.entropy(p, kind=kinds[0], **(options if kinds[0] == "logits" else {}))
         assert_value(entropy, expected["entropy"], dtype, ("entropy", label))
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("dtype", ["f64", "f32"])
+@pytest.mark.usefixtures("each_instruction_set")
+def test_hard_probabilities(dtype, seed):
+    rng = np.random.default_rng(seed)
+    for classes in rng.choice([2, 5, 37, 300], 30):
+        p, q = (softmax(x).astype(DTYPES[dtype]) for x in hard_logits(rng, classes))
+        expected = exact_measures(p, q, ("probs", "probs"))["kl"]
+        for width in (classes, 1000, 70001):
+            wide = np.zeros((2, width), p.dtype)
+            wide[:, np.linspace(0, width - 1, classes).astype(int)] = p, q
+            assert_value(kldiv.kl(*wide), expected, dtype, (classes, width))
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
