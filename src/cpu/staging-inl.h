@@ -46,7 +46,7 @@ class Stage {
       const std::byte* start = input.row(row) + first * input.class_stride;
       const std::byte* tail = start + body * input.class_stride;
       T* const last = in_[side] + body;
-      tile.ahead[side] = lookahead(input, start, std::max(count, 2048));
+      tile.ahead[side] = lookahead(input, start, std::max(count, 2048) + 512);
       if (!tile.bf16 && !native(input)) {
         store(V(absent(input)), last);
         read(input, start, first, count, in_[side]);

@@ -105,13 +105,12 @@ struct Tile {
     }
   }
 
-  // The address is an integer because it may lie past the array. Reads go to the second cache.
+  // The address is an integer because it may lie past the array.
   template <bool ForWriting>
   KLDIV_INLINE static void prefetch_lines(std::uintptr_t address) {
     for (std::size_t line = 0; line < sizeof(V); line += 64) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(address + line), ForWriting,
-                         ForWriting ? 3 : 2);
+      __builtin_prefetch(reinterpret_cast<const void*>(address + line), ForWriting ? 1 : 0);
     }
   }
 
