@@ -82,7 +82,7 @@ struct CompareReport {
 };
 
 /// Throws Error, naming the file and the place, if one is truncated, mismatched or holds a NaN.
-CompareReport compare(const Source& reference, const std::vector<Source>& candidates,
+CompareReport compare(const Source& reference_source, const std::vector<Source>& candidate_sources,
                       const CompareOptions& options = {});
 
 }  // namespace kldiv

@@ -47,7 +47,8 @@ void* thread_scratch() {
     std::array<std::byte, kScratchBytes> bytes;
   };
   thread_local const auto scratch = std::make_unique_for_overwrite<Scratch>();
-  return scratch.get();
+  return scratch
+      .get();  // NOLINT(clang-analyzer-cplusplus.NewDelete): it lasts as long as the thread
 }
 
 int available_threads() { return omp_in_parallel() != 0 ? 1 : num_threads(); }
@@ -61,8 +62,7 @@ void parallel_for(std::int64_t count, int threads, const std::function<void(std:
   std::exception_ptr failure;
   std::mutex failure_mutex;
   // Shares are long enough to read memory in order, and short enough to even out the finish.
-  const std::int64_t share = std::max<std::int64_t>(1, count / threads / 32);
-#pragma omp parallel for schedule(dynamic, share) num_threads(threads)
+#pragma omp parallel for schedule(dynamic, count / threads / 32 + 1) num_threads(threads)
   for (std::int64_t i = 0; i < count; ++i) {
     if (i > failed_at) continue;
     try {
