@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(kldiv VERSION 0.1.0 LANGUAGES CXX)
 
 option(KLDIV_BUILD_CLI "Build the kldiv command" ${PROJECT_IS_TOP_LEVEL})
-option(KLDIV_BUILD_PYTHON "Build the Python extension" ${SKBUILD})
+option(KLDIV_BUILD_PYTHON "Build the Python extension" OFF)
 option(KLDIV_BUILD_TESTS "Build the C++ tests, examples and benchmarks" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -1,10 +1,14 @@
 """Times kldiv beside its peers in one run, and prints the results as rows of a Markdown table."""
 
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import kldiv
@@ -85,3 +89,24 @@ def report(work: Work) -> None:
         "; ".join(f"{p} {duration(times[p])}, {times[p] / ours:.1f}x{extras[p]}" for p in peers),
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def added_memory(function: str, *arguments: Any) -> str:
+    """How far the call that `module.function(*arguments)` returns lifts a fresh process's peak."""
+    module, name = function.split(".")
+    script = f"import harness, {module}; harness.print_added_memory({module}.{name}{arguments!r})"
+    environment = {key: value for key, value in os.environ.items() if "MALLOC_" not in key}
+    environment["MALLOC_MMAP_THRESHOLD_"] = "131072"  # Freed memory goes back at once.
+    command = [sys.executable, "-c", script]
+    return subprocess.check_output(command, cwd=Path(__file__).parent, env=environment, text=True)
+
+
+def print_added_memory(call: Call) -> None:
+    def kilobytes(field: str) -> int:
+        return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
+
+    call()
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far
+    before = kilobytes("VmRSS")
+    call()
+    print(f"{(kilobytes('VmHWM') - before) * 1024 / 1e6:,.0f} MB", end="")

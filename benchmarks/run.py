@@ -7,16 +7,19 @@ from importlib.metadata import version
 import arrays
 import command
 import kldiv
+import losses
+import training
 from harness import THREADS, Suite, print_header, report
 
-SUITES: list[Suite] = [arrays.suite, command.suite]
+PEERS = ["torch", "jax", "numpy", "scipy", "scikit-learn", "numkong"]
+SUITES: list[Suite] = [arrays.suite, command.suite, losses.suite, training.suite]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run the work whose name matches")
     pattern = re.compile(parser.parse_args().pattern)
-    versions = ", ".join(f"{p} {version(p)}" for p in ("torch", "jax", "numpy", "scipy", "numkong"))
+    versions = ", ".join(f"{peer} {version(peer)}" for peer in PEERS)
     print(f"{THREADS} threads, {kldiv.instruction_set()}; {versions}.\n")
     print_header()
     for suite in SUITES:

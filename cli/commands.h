@@ -1,6 +1,7 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 #include <numbers>
 #include <optional>
 #include <string>
@@ -21,6 +22,11 @@ struct CommonOptions {
 };
 
 void add_common_options(CLI::App& command, CommonOptions& options);
+void add_bits_option(CLI::App& command, CommonOptions& options);
+
+// Throws unless each output that is not empty can be written, and is neither an input nor another.
+void check_outputs(const std::vector<std::string>& outputs,
+                   const std::vector<std::filesystem::path>& inputs);
 
 // The kind of each of `count` inputs, from --kind: one for all, the first's and the others', or one
 // each. "auto" gives none.
@@ -28,5 +34,7 @@ std::vector<std::optional<Kind>> parse_kinds(const std::string& text, std::size_
 
 void add_compare(CLI::App& app);
 void add_kl(CLI::App& app);
+void add_predict(CLI::App& app);
+void add_train(CLI::App& app);
 
 }  // namespace kldiv::cli

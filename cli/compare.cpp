@@ -98,7 +98,11 @@ void print_worst_rows(const std::vector<WorstRow>& rows) {
   print_table(table, "  ");
 }
 
-void print_report(const CompareReport& report, std::string_view unit) {
+void print_report(const CompareReport& report, const CommandOptions& options) {
+  const std::string_view unit = options.unit();
+  if (options.compare.temperature != 1) {
+    fmt::print("Temperature {}, on the files that hold logits\n\n", options.compare.temperature);
+  }
   print_reading("Reference", report.reference);
   for (const CandidateReport& candidate : report.candidates) {
     const Summary& kl = candidate.kl;
@@ -158,10 +162,11 @@ void add_compare(CLI::App& app) {
           "--per-row", [options](const std::string& path) { options->compare.per_row = path; },
           "Save each row's KL")
       ->type_name("FILE.npy");
+  add_bits_option(command, *options);
   add_common_options(command, *options);
   command.callback([options] {
     const CompareReport report = compare_with_progress(*options);
-    options->json ? print_json(to_json(report, *options)) : print_report(report, options->unit());
+    options->json ? print_json(to_json(report, *options)) : print_report(report, *options);
   });
 }
 

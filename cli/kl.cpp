@@ -73,6 +73,7 @@ void report(const Input& p, const Input& q, const KlOptions& given) {
       note += fmt::format(": outcome {} (counting from 0) is possible under {} but not under {}",
                           *cause, first_name, second_name);
     }
+    if (std::isinf(value) && !cause) note += ": finite, but too large for a double";
     add(key.c_str(), label, value, note);
     if (cause) json[key + "_impossible_class"] = *cause;
   };
@@ -95,9 +96,9 @@ void run(const KlOptions& options) {
     report({p, kinds[0].value_or(Kind::probs)}, {q, kinds[1].value_or(Kind::probs)}, options);
   } catch (const RowError& error) {
     const RowError::Fault& fault = error.fault();
-    throw Error(fmt::format("{} {}, but it {}.{}", fault.argument == 'p' ? 'P' : 'Q', fault.rule,
-                            fault.found,
-                            fault.fits_counts ? " For counts pass --kind counts." : ""));
+    throw Error(fmt::format(
+        "{} {}, but it {}.{}", fault.argument == 'p' ? 'P' : 'Q', fault.rule, fault.found,
+        fault.fits.empty() ? "" : fmt::format(" For {0} pass --kind {0}.", fault.fits)));
   }
 }
 
@@ -112,6 +113,7 @@ void add_kl(CLI::App& app) {
       ->type_name("KIND");
   command.add_option("--temperature", options->temperature, "Divides the logits");
   command.add_option("--beta", options->beta, "P's weight in Jensen-Shannon's mixture (0.5)");
+  add_bits_option(command, *options);
   add_common_options(command, *options);
   command.callback([options] { run(*options); });
 }

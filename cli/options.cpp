@@ -1,17 +1,35 @@
 #include <fmt/format.h>
 
+#include <set>
 #include <sstream>
 
 #include "commands.h"
+#include "kldiv/files.h"
 #include "kldiv/runtime.h"
 
 namespace kldiv::cli {
 
 void add_common_options(CLI::App& command, CommonOptions& options) {
   command.add_flag("--json", options.json, "Print JSON");
-  command.add_flag("--bits", options.bits, "Give bits, not nats");
   command.add_option_function<int>("--threads", set_num_threads, "Use at most this many threads")
       ->type_name("N");
+}
+
+void add_bits_option(CLI::App& command, CommonOptions& options) {
+  command.add_flag("--bits", options.bits, "Give bits, not nats");
+}
+
+void check_outputs(const std::vector<std::string>& outputs,
+                   const std::vector<std::filesystem::path>& inputs) {
+  std::set<std::filesystem::path> places;
+  for (const std::string& output : outputs) {
+    if (output.empty()) continue;
+    check_output(output, inputs);
+    if (!places.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(output)))
+             .second) {
+      throw Error(fmt::format("{}: is named for two outputs.", output));
+    }
+  }
 }
 
 std::vector<std::optional<Kind>> parse_kinds(const std::string& text, std::size_t count) {

@@ -63,14 +63,14 @@ Progress::~Progress() {
   if (shown_) static_cast<void>(std::fputs(kClearLine, stderr));
 }
 
-void Progress::update(double fraction) {
+void Progress::update(double fraction, std::string_view detail) {
   const Clock::time_point now = Clock::now();
   if (now < next_ || isatty(STDERR_FILENO) == 0) return;
   next_ = now + std::chrono::milliseconds(100);
   shown_ = true;
   const double elapsed = std::chrono::duration<double>(now - start_).count();
-  fmt::print(stderr, "{}{}: {:.0f}%, {:.0f} s left", kClearLine, activity_, 100 * fraction,
-             elapsed * (1 - fraction) / fraction);
+  fmt::print(stderr, "{}{}: {:.0f}%, {:.0f} s left{}", kClearLine, activity_, 100 * fraction,
+             elapsed * (1 - fraction) / fraction, detail);
 }
 
 }  // namespace kldiv::cli

@@ -32,7 +32,7 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
-  void update(double fraction);
+  void update(double fraction, std::string_view detail = "");
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -3,7 +3,9 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
   bindings/divergence.cpp
+  bindings/mlp.cpp
   bindings/module.cpp
+  bindings/penalty.cpp
 )
 target_link_libraries(_core PRIVATE kldiv::kldiv kldiv_flags)
 install(TARGETS _core LIBRARY DESTINATION kldiv)

@@ -7,20 +7,33 @@ add_library(kldiv STATIC
   compare/compare.cpp
   compare/guess_kind.cpp
   compare/summary.cpp
+  cpu/dense.cpp
   cpu/dispatch.cpp
   cpu/kernels_extended.cpp
   cpu/kernels_f32.cpp
   cpu/kernels_f64.cpp
+  cpu/penalty.cpp
   cpu/run.cpp
   cpu/threads.cpp
   cpu/top_class.cpp
   divergence/array.cpp
   divergence/divergence.cpp
   divergence/inspect.cpp
+  divergence/penalty.cpp
+  io/csv.cpp
   io/file.cpp
+  io/files.cpp
   io/npy.cpp
   io/row_reader.cpp
   io/safetensors.cpp
+  io/table.cpp
+  mlp/checks.cpp
+  mlp/features.cpp
+  mlp/model_file.cpp
+  mlp/network.cpp
+  mlp/objective.cpp
+  mlp/passes.cpp
+  mlp/train.cpp
 )
 add_library(kldiv::kldiv ALIAS kldiv)
 target_compile_features(kldiv PUBLIC cxx_std_20)

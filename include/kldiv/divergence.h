@@ -5,6 +5,7 @@
 // gives NaN; any other row that is not a distribution throws RowError.
 #pragma once
 
+#include <functional>
 #include <numbers>
 #include <optional>
 #include <span>
@@ -41,10 +42,26 @@ enum class Measure { kl, js, cross_entropy, entropy, total_variation };
 
 std::string_view name_of(Measure measure);
 
+/// Rows whose classes are divided among several processes. Each process makes the same call on its
+/// own classes, and gets the values of the whole rows and the gradients of its own part. They
+/// exchange six doubles a row: once for KL and its gradient in q, and at most six times in all.
+struct Shards {
+  int count = 1;
+  /// Collects each process's `mine` into `all`, in the same order for every process.
+  std::function<void(std::span<const double> mine, std::span<double> all)> all_gather;
+};
+
 struct Options {
   double temperature = 1;         ///< Divides the logits, on each side that has them
   double base = std::numbers::e;  ///< Of the logarithm: 2 gives bits
   double beta = 0.5;              ///< P's weight in the mixture of `js`
+  /// One for each row, to multiply its value and gradients. A row of weight 0 is not read.
+  std::span<const double> weights{};
+  /// Gives NaN, not a RowError, for a row that is not a distribution, as after an overflow in
+  /// training. A class index out of range is still an error.
+  bool bad_rows_give_nan = false;
+  /// With shards, bad rows give NaN, and labels count from the process's own first class.
+  const Shards* shards = nullptr;
 };
 
 /// Where to write the gradient of each row's value in a side's logits. A view has the broadcast
@@ -78,6 +95,9 @@ std::vector<double> entropy(const Input& p, const Options& options = {});
 
 /// Σ|p − q|/2, whatever the base.
 std::vector<double> total_variation(const Input& p, const Input& q, const Options& options = {});
+
+/// Writes the probabilities of each row, in the input's shape and any floating-point dtype.
+void normalize(const Input& p, const MutableView& probabilities, const Options& options = {});
 
 /// For a single row, the first class that P allows and Q rules out, which makes KL infinite.
 std::optional<std::int64_t> impossible_class(const Input& p, const Input& q);

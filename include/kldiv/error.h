@@ -16,11 +16,11 @@ class Error : public std::runtime_error {
 class RowError : public Error {
  public:
   struct Fault {
-    char argument;       ///< 'p' or 'q'
-    std::int64_t row;    ///< Counted over all leading axes, in row-major order
-    std::string rule;    ///< "must sum to 1"
-    std::string found;   ///< "sums to 412"
-    bool fits_counts{};  ///< Whether the row would be valid as counts
+    char argument;      ///< 'p' or 'q'
+    std::int64_t row;   ///< Counted over all leading axes, in row-major order
+    std::string rule;   ///< "must sum to 1"
+    std::string found;  ///< "sums to 412"
+    std::string fits;   ///< "counts" or "logits" if the row could be meant as that, or empty
   };
 
   RowError(const std::string& operation, Fault fault);

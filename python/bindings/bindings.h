@@ -4,6 +4,9 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <optional>
+#include <vector>
+
 #include "kldiv/array.h"
 
 namespace kldiv::python {
@@ -27,12 +30,31 @@ inline DType dtype_of(nb::dlpack::dtype dtype) {
 
 template <class... Traits>
 auto view_of(const nb::ndarray<Traits...>& array) {
-  using Void = std::remove_pointer_t<decltype(array.data())>;
-  return BasicView<Void>(array.data(), dtype_of(array.dtype()),
+  using Void = std::conditional_t<std::is_const_v<std::remove_pointer_t<decltype(array.data())>>,
+                                  const void, void>;
+  return BasicView<Void>(static_cast<Void*>(array.data()), dtype_of(array.dtype()),
                          Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
                          Shape(array.stride_ptr(), array.stride_ptr() + array.ndim()));
 }
 
+// Hands a vector over to NumPy without a copy.
+template <class T>
+nb::object to_numpy(std::vector<T> values, const Shape& shape) {
+  auto* const owned = new std::vector<T>(std::move(values));
+  const nb::capsule owner(
+      owned, [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
+  const std::vector<std::size_t> extents(shape.begin(), shape.end());
+  owned->reserve(1);  // NumPy wants an address even for no elements.
+  return nb::ndarray<nb::numpy, T>(owned->data(), extents.size(), extents.data(), owner).cast();
+}
+
+template <class... Traits>
+auto view_of(const std::optional<nb::ndarray<Traits...>>& array) {
+  return array ? std::optional(view_of(*array)) : std::nullopt;
+}
+
 void bind_divergence(nb::module_& module);
+void bind_mlp(nb::module_& module);
+void bind_penalty(nb::module_& module);
 
 }  // namespace kldiv::python

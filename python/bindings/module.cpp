@@ -26,4 +26,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("set_instruction_set", &kldiv::set_instruction_set, nb::arg("name"),
              "Use one of instruction_sets().");
   kldiv::python::bind_divergence(module);
+  kldiv::python::bind_mlp(module);
+  kldiv::python::bind_penalty(module);
 }

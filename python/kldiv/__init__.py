@@ -1,7 +1,10 @@
 """KL divergence, right to the last digits and at memory speed."""
 
-from kldiv import _core
+from typing import TYPE_CHECKING, Any
+
+from kldiv import _core, mlp
 from kldiv._core import (
+    AdaptiveBeta,
     instruction_set,
     instruction_sets,
     num_threads,
@@ -17,10 +20,15 @@ from kldiv._divergence import (
     kl_and_grad,
     total_variation,
 )
+from kldiv._penalty import kl_penalty, kl_penalty_and_grad, kl_shaped_rewards, optimal_policy
+
+if TYPE_CHECKING:
+    from kldiv._classifier import MLPClassifier as MLPClassifier
 
 __version__ = _core.version()
 
 __all__ = [
+    "AdaptiveBeta",
     "cross_entropy",
     "entropy",
     "instruction_set",
@@ -29,8 +37,24 @@ __all__ = [
     "js_and_grad",
     "kl",
     "kl_and_grad",
+    "kl_penalty",
+    "kl_penalty_and_grad",
+    "kl_shaped_rewards",
+    "mlp",
     "num_threads",
+    "optimal_policy",
     "set_instruction_set",
     "set_num_threads",
     "total_variation",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Only the classifier needs scikit-learn, so it is imported on first use."""
+    if name != "MLPClassifier":
+        raise AttributeError(f"module 'kldiv' has no attribute {name!r}")
+    try:
+        from kldiv._classifier import MLPClassifier
+    except ImportError as error:
+        raise ImportError("kldiv.MLPClassifier needs: pip install 'scikit-learn>=1.6'") from error
+    return MLPClassifier

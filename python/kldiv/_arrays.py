@@ -1,6 +1,8 @@
 """Turns what users pass into the NumPy arrays that the extension takes, copying only if it must."""
 
 import sys
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -33,7 +35,9 @@ def to_array(values: ArrayLike, kind: str, name: str) -> NDArray[Any]:
             array = array.view(np.uint16)
         elif dtype.kind == "f" and dtype.newbyteorder() in _FLOATS:
             array = array.astype(dtype.newbyteorder())
-        elif np.can_cast(dtype, np.float64, "same_kind"):
+        elif np.can_cast(dtype, np.float64, "same_kind") or (
+            dtype.kind == "O" and all(isinstance(x, (Real, Decimal)) for x in array.flat)
+        ):
             array = array.astype(np.float64)
         else:
             raise TypeError(f"{name} must hold real numbers, but holds {dtype}.")

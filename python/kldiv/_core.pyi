@@ -1,6 +1,9 @@
 import enum
+from collections.abc import Callable
+from os import PathLike
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 class Measure(enum.Enum):
@@ -27,3 +30,91 @@ def num_threads() -> int: ...
 def instruction_sets() -> list[str]: ...
 def instruction_set() -> str: ...
 def set_instruction_set(name: str) -> None: ...
+def evaluate_loss(
+    measure: Measure,
+    p: NDArray[Any],
+    p_kind: str,
+    q: NDArray[Any],
+    temperature: float,
+    beta: float,
+    weights: NDArray[Any],
+    values: NDArray[Any],
+    p_gradient: NDArray[Any] | None,
+    q_gradient: NDArray[Any] | None,
+    shard_count: int,
+    all_gather: Callable[[NDArray[Any]], NDArray[Any]] | None,
+    /,
+) -> None: ...
+def softmax(logits: NDArray[Any], /) -> NDArray[np.float64]: ...
+def kl_penalty(
+    logp: NDArray[Any],
+    logp_ref: NDArray[Any],
+    logp_old: NDArray[Any] | None,
+    estimator: str,
+    plain_gradient: bool,
+    clamp: float | None,
+    values: NDArray[Any],
+    gradient: NDArray[Any] | None,
+    /,
+) -> None: ...
+def shape_rewards(
+    penalties: NDArray[Any], rewards: NDArray[Any], beta: float, mask: NDArray[Any], /
+) -> None: ...
+def optimal_policy(
+    reference: NDArray[Any], kind: str, rewards: NDArray[Any], beta: float, /
+) -> NDArray[np.float64]: ...
+
+class AdaptiveBeta:
+    def __init__(self, beta: float, target: float, horizon: float = 10000.0) -> None: ...
+    @property
+    def beta(self) -> float: ...
+    def update(self, kl: float, steps: float = 1.0) -> float: ...
+
+_Layers = list[tuple[NDArray[Any], NDArray[Any]]]
+
+class Model:
+    layers: _Layers
+    mean: list[float]
+    scale: list[float]
+    features: list[str]
+    classes: list[str]
+    def __init__(
+        self,
+        layers: _Layers,
+        mean: NDArray[Any],
+        scale: NDArray[Any],
+        features: list[str],
+        classes: list[str],
+        /,
+    ) -> None: ...
+    def predict(self, x: NDArray[Any], /) -> NDArray[np.float32]: ...
+    def save(self, path: str | PathLike[str], /) -> None: ...
+    @staticmethod
+    def load(path: str | PathLike[str], /) -> Model: ...
+
+class Epoch:
+    number: int
+    loss: float
+    validation_loss: float
+    validation_accuracy: float
+
+class Training:
+    model: Model
+    epochs: list[Epoch]
+    kept_epoch: int
+    validation_rows: int
+
+def mlp_forward(layers: _Layers, x: NDArray[Any], /) -> NDArray[Any]: ...
+def mlp_backward(
+    layers: _Layers, x: NDArray[Any], target: NDArray[Any], kind: str, /
+) -> tuple[float, _Layers]: ...
+def mlp_train(
+    x: NDArray[Any],
+    target: NDArray[Any] | None,
+    kind: str,
+    teacher: NDArray[Any] | None,
+    classes: int,
+    settings: dict[str, Any],
+    progress: Callable[[Epoch], None] | None,
+    /,
+) -> Training: ...

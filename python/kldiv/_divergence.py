@@ -1,5 +1,6 @@
 """Divergences between the rows of two arrays."""
 
+import operator
 from typing import Any, Literal
 
 import numpy as np
@@ -32,13 +33,14 @@ def _evaluate(
     p_kind, q_kind = kinds
     first = to_array(p, p_kind, "p")
     second = first if q is p and p_kind == q_kind else to_array(q, q_kind, "q")
-    if axis != -1:
+    if operator.index(axis) != -1:
         rank = max(first.ndim + (p_kind == "labels"), second.ndim + (q_kind == "labels"))
         if not -rank <= axis < rank:
             raise np.exceptions.AxisError(axis, rank)
         first = first if p_kind == "labels" else classes_last(first, axis, rank)
         second = second if q_kind == "labels" else classes_last(second, axis, rank)
-    return _core.evaluate(measure, first, p_kind, second, q_kind, temperature, base, beta, wrt)
+    options = float(temperature), None if base is None else float(base), float(beta), wrt
+    return _core.evaluate(measure, first, str(p_kind), second, str(q_kind), *options)
 
 
 def _with_gradient(
@@ -124,7 +126,7 @@ def entropy(
     base: float | None = None,
 ) -> Values:
     """−Σ p·log p, with the arguments of `kl`."""
-    values: Values = _evaluate(Measure.entropy, p, p, kind, axis, temperature, base)
+    values: Values = _evaluate(Measure.entropy, p, p, (kind, kind), axis, temperature, base)
     return values
 
 

@@ -29,6 +29,11 @@ constexpr std::int64_t kShare = 4 << 20;
 class Side {
  public:
   explicit Side(const Source& source) : reader(source.name), kind_(source.kind) {
+    if (reader.classes() == 1) {
+      io::fail(
+          source.name,
+          "has one class on its last axis. A binary classifier needs a column for each outcome.");
+    }
     if (kind_ == Kind::labels)
       io::fail(source.name, "must be probs, counts or logits, not labels.");
   }
@@ -62,10 +67,13 @@ class Side {
   }
 
   [[noreturn]] void refuse(const RowError::Fault& fault, std::int64_t first) const {
-    io::fail(reader.name(),
-             fmt::format("read as {}, each row {}, but {} {}.{}", name_of(kind_.value()),
-                         fault.rule, place(first + fault.row), fault.found,
-                         fault.fits_counts ? " For counts pass --kind counts." : ""));
+    const std::string kinds = fault.argument == 'p' ? fault.fits + ",auto" : "auto," + fault.fits;
+    io::fail(
+        reader.name(),
+        fmt::format(
+            "read as {}, each row {}, but {} {}.{}", name_of(kind_.value()), fault.rule,
+            place(first + fault.row), fault.found,
+            fault.fits.empty() ? "" : fmt::format(" For {} pass --kind {}.", fault.fits, kinds)));
   }
 
   io::RowReader reader;
@@ -181,6 +189,18 @@ std::vector<WorstRow> worst_rows(const Side& reference, const Candidate& candida
   return worst;
 }
 
+// `--per-row ref.npy a.npy b.npy` must not cost the user ref.npy.
+void refuse_model_output(const std::filesystem::path& path, const io::RowReader& reference) {
+  bool alike = false;
+  try {
+    const io::RowReader old(path.string());
+    alike = old.rows() == reference.rows() && old.classes() == reference.classes();
+  } catch (const Error&) {
+    return;  // It is absent, or no array.
+  }
+  if (alike) io::fail(path, "holds outputs like those being compared, so it is not overwritten.");
+}
+
 void save_rows(const io::OutputFile& file, Shape shape, const std::deque<Candidate>& candidates) {
   if (candidates.size() > 1) shape.insert(shape.begin(), std::ssize(candidates));
   const std::string header = io::npy_header(DType::f64, shape);
@@ -203,7 +223,10 @@ CompareReport compare(const Source& reference_source, const std::vector<Source>&
     paths.push_back(candidate.side.reader.file().path());
   }
   std::optional<io::OutputFile> per_row;
-  if (options.per_row) per_row.emplace(*options.per_row, paths);
+  if (options.per_row) {
+    per_row.emplace(*options.per_row, paths);
+    refuse_model_output(*options.per_row, reference.reader);
+  }
 
   CompareReport report{
       reference.reader.rows(), reference.reader.classes(), reference.settle_kind(), {}};

@@ -12,9 +12,13 @@
 namespace kldiv {
 namespace {
 
+// Rows that sum to 1 within this were probabilities before they were widened or rounded.
+constexpr double kLooseTolerance = 0.02;
+
 struct Evidence {
-  std::int64_t rows = 0;  // Without those that are all 0 or hold a NaN, which say nothing
+  std::int64_t rows = 0;  // Without those that hold a NaN or look like padding, which say nothing
   std::int64_t normalized_rows = 0;
+  std::int64_t nearly_normalized_rows = 0;
   bool negative = false;
   bool fractional = false;
   std::optional<std::pair<std::int64_t, double>> unnormalized;  // A row and its sum
@@ -22,30 +26,51 @@ struct Evidence {
 
 void weigh(const View& batch, std::int64_t first_row, Evidence& evidence) {
   const std::int64_t classes = batch.shape[1];
+  const double tolerance = sum_tolerance(batch.dtype, classes);
   const auto* cell = static_cast<const std::byte*>(batch.data);
   for (std::int64_t row = 0; row < batch.shape[0]; ++row) {
     double sum = 0;
-    bool negative = false;
+    double low = INFINITY;
+    double high = -INFINITY;
     for (std::int64_t c = 0; c < classes; ++c, cell += size_of(batch.dtype)) {
       const double x = read_value(batch.dtype, cell);
       sum += x;
-      negative = negative || x < 0;
+      low = std::min(low, x);
+      high = std::max(high, x);
       evidence.fractional = evidence.fractional || x > std::floor(x);
     }
-    evidence.negative = evidence.negative || negative;
-    if (std::isnan(sum) || (sum == 0 && !negative)) continue;
+    if (std::isnan(sum) || (low == high && high <= 0)) continue;
     ++evidence.rows;
-    if (!negative && std::abs(sum - 1) <= sum_tolerance(batch.dtype, classes)) {
-      ++evidence.normalized_rows;
-    } else if (!evidence.unnormalized) {
-      evidence.unnormalized = {first_row + row, sum};
-    }
+    // A speck below 0 is a rounding error among probabilities, not a logit.
+    const bool negative = low < -1e-4 * std::min(high, 1.0);
+    evidence.negative = evidence.negative || negative;
+    const double miss = negative ? INFINITY : std::abs(sum - 1);
+    evidence.normalized_rows += miss <= tolerance ? 1 : 0;
+    evidence.nearly_normalized_rows += miss <= tolerance + kLooseTolerance ? 1 : 0;
+    if (miss > tolerance && !evidence.unnormalized) evidence.unnormalized = {first_row + row, sum};
   }
+}
+
+// A few broken rows among probabilities are faults to report, not signs of another kind.
+std::optional<KindGuess> as_probabilities(const Evidence& evidence) {
+  if (2 * evidence.nearly_normalized_rows <= evidence.rows ||
+      (!evidence.fractional && evidence.unnormalized)) {
+    return std::nullopt;
+  }
+  if (evidence.normalized_rows == evidence.nearly_normalized_rows)
+    return {{Kind::probs, "its rows sum to 1"}};
+  return {{Kind::counts, "its rows sum to nearly 1, and are normalized"}};
 }
 
 }  // namespace
 
 KindGuess guess_kind(const io::RowReader& reader) {
+  const io::StoredType type = reader.tensor().type;
+  if (type.whole() && type.size == 2) {
+    io::fail(reader.name(),
+             "holds 16-bit integers, which could be the bits of bf16. If so, save it as bf16 or "
+             "f32; if not, pass --kind.");
+  }
   const std::int64_t sample = std::clamp<std::int64_t>(262144 / reader.classes(), 3, 256);
   Evidence evidence;
   std::vector<std::byte> buffer;
@@ -55,22 +80,18 @@ KindGuess guess_kind(const io::RowReader& reader) {
     weigh(reader.read(first, count, buffer), first, evidence);
     first += count;
     if (evidence.rows < sample && first < reader.rows()) continue;
-    // A few broken rows among probabilities are faults to report, not signs of another kind.
-    if (2 * evidence.normalized_rows > evidence.rows &&
-        (evidence.fractional || !evidence.unnormalized) && !reader.tensor().type.whole()) {
-      return {Kind::probs, "its rows sum to 1"};
-    }
+    if (const auto guess = as_probabilities(evidence); guess && !type.whole()) return *guess;
     if (evidence.negative) return {Kind::logits, "it has negative values"};
-    if (reader.tensor().type.family == io::StoredType::Family::natural) break;
+    if (type.family == io::StoredType::Family::natural) break;
   }
+  if (evidence.rows == 0) return {Kind::logits, "it has no positive value"};
   if (!evidence.fractional || !evidence.unnormalized) {
     return {Kind::counts, "it has only whole numbers, none negative"};
   }
-  io::fail(
-      reader.name(),
-      fmt::format("could be logits or counts: no value is negative, but row {} sums to {:.9g}. "
-                  "Say which with --kind.",
-                  evidence.unnormalized->first, evidence.unnormalized->second));
+  io::fail(reader.name(),
+           fmt::format("could be logits or counts: it is not negative, but row {} sums to {:.9g}. "
+                       "Say which with --kind.",
+                       evidence.unnormalized->first, evidence.unnormalized->second));
 }
 
 }  // namespace kldiv

@@ -35,8 +35,8 @@ KLDIV_INLINE V checked(const cpu::Task& task, const State<V>& state, V value) {
 template <class K, class V, class Rows>
 [[gnu::noinline]] V write_gradients(const Rows& rows, const cpu::Task& task,
                                     const Cooling<Scalar<V>>& cooling, const State<V>& state,
-                                    Mixture<Scalar<V>> share, V value) {
-  const V scale = nan_where(is_nan(value), V(task.scale));
+                                    Mixture<Scalar<V>> share, V value, V weight) {
+  const V scale = nan_where(is_nan(value), weight * V(task.scale));
   const Mask<V> finite = value < V(PrecisionOf<V>::kInfinity);
   V witness(0);
   if constexpr (K::kPLogits) {
@@ -60,12 +60,17 @@ template <class K, class V, class Rows>
 }
 
 template <class K, class V, class Rows>
-KLDIV_INLINE V measure(const Rows& rows, const cpu::Task& task, const Cooling<Scalar<V>>& cooling) {
+KLDIV_INLINE V measure(const Rows& rows, const cpu::Task& task, const Cooling<Scalar<V>>& cooling,
+                       V weight) {
   using T = Scalar<V>;
   if constexpr (K::kPLogits == K::kQLogits) {
     if (task.measure == Measure::entropy) {
       const State<V> state = cross_entropy<K, true, V>(rows, cooling);
-      return checked<K>(task, state, state.kl);
+      const V value = checked<K>(task, state, state.kl);
+      if (task.gradients[cpu::kP].data != nullptr) {
+        write_probabilities<K>(rows, state, cooling, nan_where(is_nan(value), weight));
+      }
+      return value;
     }
   }
   if (task.measure == Measure::cross_entropy) {
@@ -88,53 +93,94 @@ KLDIV_INLINE V measure(const Rows& rows, const cpu::Task& task, const Cooling<Sc
     value = nan_where(state.kl < V(1e-12), value);
   }
   value = checked<K>(task, state, value);
-  return gradients ? write_gradients<K>(rows, task, cooling, state, share, value) : value;
+  return gradients ? write_gradients<K>(rows, task, cooling, state, share, value, weight) : value;
+}
+
+// The result for a row of weight 0.
+template <class T>
+void write_zeros(const cpu::Task& task, std::int64_t row) {
+  static constexpr std::array<T, 512> kZeros{};
+  task.values[row] = 0;
+  for (const cpu::Matrix& gradient : task.gradients) {
+    for (std::int64_t first = 0; gradient.data != nullptr && first < task.classes;
+         first += std::ssize(kZeros)) {
+      narrow(kZeros.data(),
+             static_cast<int>(std::min<std::int64_t>(std::ssize(kZeros), task.classes - first)),
+             gradient.dtype, gradient.row(row) + first * gradient.class_stride,
+             gradient.class_stride);
+    }
+  }
+}
+
+// The weights of rows side by side, or of one row in every lane.
+template <class V>
+KLDIV_INLINE V weights_of(const cpu::Task& task, cpu::RowRange rows) {
+  if (task.weights == nullptr || rows.count == 1) return V(task.weight(rows.first));
+  std::array<Scalar<V>, kLanes<V>> weights{};
+  std::copy_n(task.weights + rows.first, rows.count, weights.begin());
+  return load<V>(weights.data());
+}
+
+template <class V>
+KLDIV_INLINE void write_values(const cpu::Task& task, cpu::RowRange rows, V value) {
+  std::array<Scalar<V>, kLanes<V>> lanes;
+  store(value, lanes.data());
+  const Scalar<V>* const from = lanes.data();
+  double* const to = task.values + rows.first;
+  const auto copy = [&, scale = task.scale, ceiling = task.ceiling](std::int64_t count) {
+    for (std::int64_t i = 0; i < count; ++i)
+      to[i] = std::min(static_cast<double>(from[i] * scale), ceiling);
+  };
+  rows.count == kLanes<V> ? copy(kLanes<V>) : copy(rows.count);  // A known count vectorizes.
+  for (std::int64_t i = 0; task.weights != nullptr && i < rows.count; ++i)
+    to[i] *= task.weights[rows.first + i];
 }
 
 // Rows that fit one tile: several short ones side by side, or one of up to a block.
 template <class K, class V>
 [[gnu::noinline]] bool run_tiles(const cpu::Task& task, cpu::RowRange rows) {
-  using T = Scalar<V>;
-  const Cooling<T> cooling(task.temperature);
+  const Cooling<Scalar<V>> cooling(task.temperature);
   const int classes = static_cast<int>(task.classes);
   const bool side_by_side = classes <= kShortRow;
+  const std::int64_t step = side_by_side ? kLanes<V> : 1;
   const std::int64_t end = rows.first + rows.count;
   Stage<V> stage(task);
   bool failed = false;
-  for (std::int64_t row = rows.first; row < end;) {
-    const cpu::RowRange taken{row, side_by_side ? std::min<std::int64_t>(kLanes<V>, end - row) : 1};
+  for (std::int64_t row = rows.first; row < end; row += step) {
+    if (!side_by_side && task.weight(row) == 0) {
+      write_zeros<Scalar<V>>(task, row);
+      continue;
+    }
+    const cpu::RowRange taken{row, std::min(step, end - row)};
     const Tile<V> tile = side_by_side ? stage.short_rows(taken) : stage.block(row, 0, classes);
-    std::array<T, kLanes<V>> values;
-    const V value = measure<K, V>(tile, task, cooling);
+    const V value = measure<K>(tile, task, cooling, weights_of<V>(task, taken));
     failed |= any(is_nan(value));
-    store(value, values.data());
-    const auto emit = [&](std::int64_t count) {
-      for (std::int64_t i = 0; i < count; ++i) {
-        task.values[row + i] =
-            static_cast<double>(values[static_cast<std::size_t>(i)] * task.scale);
-      }
-    };
-    taken.count == kLanes<V> ? emit(kLanes<V>) : emit(taken.count);  // A known count vectorizes.
+    write_values(task, taken, value);
     for (const std::size_t side : {cpu::kP, cpu::kQ}) {
       if (task.gradients[side].data == nullptr) continue;
       side_by_side ? stage.finish_short_rows(side, taken)
                    : stage.finish_block(side, row, 0, classes);
     }
-    row += taken.count;
   }
   return failed;
 }
 
 template <class K, class V>
 bool run_kinds(const cpu::Task& task, cpu::RowRange rows, int threads) {
-  if (task.classes <= kBlock<V>) return run_tiles<K, V>(task, rows);
+  if (task.classes <= kBlock<V> && task.exchange == nullptr) return run_tiles<K, V>(task, rows);
   const Cooling<Scalar<V>> cooling(task.temperature);
   const Cooling<std::common_type_t<Scalar<V>, double>> merge_cooling(task.temperature);
   bool failed = false;
   for (std::int64_t row = rows.first; row < rows.first + rows.count; ++row) {
-    const V value = measure<K, V>(LongRow<V>(task, merge_cooling, row, threads), task, cooling);
-    task.values[row] = static_cast<double>(first_lane(value) * task.scale);
+    if (task.weight(row) == 0) {
+      write_zeros<Scalar<V>>(task, row);
+      continue;
+    }
+    std::size_t reductions = 0;
+    const LongRow<V> passes(task, merge_cooling, row, threads, reductions);
+    const V value = measure<K>(passes, task, cooling, V(task.weight(row)));
     failed |= any(is_nan(value));
+    write_values(task, {row, 1}, value);
   }
   return failed;
 }

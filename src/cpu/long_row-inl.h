@@ -1,4 +1,4 @@
-// A row of several blocks, with the same passes as a tile.
+// A row of several blocks, or of several shards, with the same passes as a tile.
 //
 // Blocks are folded in order into segments, and segments into the row. The cuts depend only on the
 // row's length, so the result is the same whichever threads take the segments.
@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -30,8 +31,10 @@ class LongRow {
  public:
   static constexpr bool one_row = true;  // NOLINT(readability-identifier-naming): as in Tile
 
-  LongRow(const cpu::Task& task, const Cooling<Wide>& cooling, std::int64_t row, int threads)
-      : task_(&task), cooling_(&cooling), row_(row), threads_(threads) {}
+  // `reductions` counts them, from 0.
+  LongRow(const cpu::Task& task, const Cooling<Wide>& cooling, std::int64_t row, int threads,
+          std::size_t& reductions)
+      : task_(&task), cooling_(&cooling), reductions_(&reductions), row_(row), threads_(threads) {}
 
   template <class F>
   auto max(const F& f) const {
@@ -47,6 +50,7 @@ class LongRow {
 
   template <class F>
   void write(std::size_t side, const F& f) const {
+    if (task_->exchange != nullptr && *reductions_ > task_->exchange->known.size()) return;
     const std::size_t stored_side = swapped_ ? 1 - side : side;
     for_each_segment([&](std::int64_t segment) {
       for_each_block(segment, [&](Stage<V>& stage, std::int64_t first, int count) {
@@ -110,6 +114,30 @@ class LongRow {
 
   template <class Accumulator, class PerTile>
   auto fold(const Accumulator& empty, const PerTile& per_tile) const {
+    if (task_->exchange == nullptr) return fold_own(empty, per_tile);
+    using Result = decltype(empty.result());
+    static_assert(sizeof(Result) <= cpu::Exchange::kNumbers * sizeof(Wide));
+    cpu::Exchange& exchange = *task_->exchange;
+    const std::size_t slot = static_cast<std::size_t>(row_) * exchange.slot;
+    const std::size_t reduction = (*reductions_)++;
+    if (reduction == exchange.known.size()) {
+      const Result own = fold_own(empty, per_tile);
+      std::memcpy(&exchange.next[slot], &own, sizeof own);
+      exchange.pending = true;
+    }
+    if (reduction >= exchange.known.size()) return Result{};  // This run's outcome is not used.
+    Accumulator all = empty;
+    for (std::size_t shard = 0; shard < exchange.shards; ++shard) {
+      Result part;
+      std::memcpy(&part, &exchange.known[reduction][shard * exchange.next.size() + slot],
+                  sizeof part);
+      all.add(part);
+    }
+    return all.result();
+  }
+
+  template <class Accumulator, class PerTile>
+  auto fold_own(const Accumulator& empty, const PerTile& per_tile) const {
     std::array<decltype(empty.result()), kMostSegments> results;
     const std::int64_t segments = for_each_segment([&](std::int64_t segment) {
       Accumulator blocks = empty;
@@ -150,6 +178,7 @@ class LongRow {
 
   const cpu::Task* task_;
   const Cooling<Wide>* cooling_;
+  std::size_t* reductions_;
   std::int64_t row_;
   int threads_;
   bool swapped_ = false;

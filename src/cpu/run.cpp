@@ -27,14 +27,55 @@ void for_each_failure(const Task& task, RowRange rows, const F& f) {
   }
 }
 
+// Calls f(rows, threads for each row) on shares of the rows, in parallel.
+template <class F>
+void share_rows(const Task& task, const F& f) {
+  const std::int64_t threads = available_threads();
+  // Rows that are too few to go round are each shared among the threads.
+  const std::int64_t shared_rows = task.classes > kShare ? task.rows % threads : 0;
+  const std::int64_t whole_rows = task.rows - shared_rows;
+  std::int64_t share = std::max<std::int64_t>(1, kShare / task.classes);
+  if (share > kRowsPerTile) share -= share % kRowsPerTile;
+  const auto run_share = [&](std::int64_t i) {
+    f(RowRange{i * share, std::min(share, whole_rows - i * share)}, 1);
+  };
+  parallel_for((whole_rows + share - 1) / share, static_cast<int>(threads), std::cref(run_share));
+  if (shared_rows > 0) f(RowRange{whole_rows, shared_rows}, static_cast<int>(threads));
+}
+
+bool fits_floats(const Task& task) {
+  // Extreme options would bring out what floats lose to underflow.
+  const bool extreme =
+      task.temperature < 1e-4 || (task.measure == Measure::js && task.beta < 1e-12);
+  return task.inputs[kP].dtype != DType::f64 && task.inputs[kQ].dtype != DType::f64 && !extreme;
+}
+
+// Runs `kernel` on the wanted rows until the shards have nothing more to tell each other.
+void run_rounds(Task task, Kernel kernel, const Shards& shards, const std::vector<bool>& wanted) {
+  Exchange exchange;
+  exchange.shards = static_cast<std::size_t>(shards.count);
+  if (kernel == run_extended) exchange.slot *= sizeof(long double) / sizeof(double);
+  exchange.next.resize(wanted.size() * exchange.slot);
+  task.exchange = &exchange;
+  while (true) {
+    share_rows(task, [&](RowRange rows, int threads) {
+      for (std::int64_t row = rows.first; row < rows.first + rows.count; ++row) {
+        if (wanted[static_cast<std::size_t>(row)]) kernel(task, {row, 1}, threads);
+      }
+    });
+    if (!exchange.pending.exchange(false)) return;
+    shards.all_gather(exchange.next,
+                      exchange.known.emplace_back(exchange.shards * exchange.next.size()));
+  }
+}
+
 }  // namespace
 
 void run(const Task& task, const std::function<bool(std::int64_t)>& is_valid) {
   const Kernel f32 = kF32Kernels[active_index()];
   const Kernel f64 = kF64Kernels[active_index()];
-  const bool single = task.inputs[kP].dtype != DType::f64 && task.inputs[kQ].dtype != DType::f64;
-
-  const auto run_rows = [&](RowRange rows, int threads) {
+  const bool single = fits_floats(task);
+  share_rows(task, [&](RowRange rows, int threads) {
     if (!(single ? f32 : f64)(task, rows, threads)) return;
     if (single) for_each_failure(task, rows, [&](RowRange failed) { f64(task, failed, threads); });
     for_each_failure(task, rows, [&](RowRange failed) {
@@ -45,19 +86,16 @@ void run(const Task& task, const std::function<bool(std::int64_t)>& is_valid) {
         }
       }
     });
-  };
+  });
+}
 
-  const std::int64_t threads = available_threads();
-  // Rows that are too few to go round are each shared among the threads.
-  const std::int64_t shared_rows = task.classes > kShare ? task.rows % threads : 0;
-  const std::int64_t whole_rows = task.rows - shared_rows;
-  std::int64_t share = std::max<std::int64_t>(1, kShare / task.classes);
-  if (share > kRowsPerTile) share -= share % kRowsPerTile;
-  const auto run_share = [&](std::int64_t i) {
-    run_rows({i * share, std::min(share, whole_rows - i * share)}, 1);
-  };
-  parallel_for((whole_rows + share - 1) / share, static_cast<int>(threads), std::cref(run_share));
-  if (shared_rows > 0) run_rows({whole_rows, shared_rows}, static_cast<int>(threads));
+void run_sharded(const Task& task, const Shards& shards) {
+  const Kernel f64 = kF64Kernels[active_index()];
+  std::vector<bool> wanted(static_cast<std::size_t>(task.rows), true);
+  run_rounds(task, fits_floats(task) ? kF32Kernels[active_index()] : f64, shards, wanted);
+  // Each process has the same values, so all of them redo the same rows.
+  for (std::size_t row = 0; row < wanted.size(); ++row) wanted[row] = std::isnan(task.values[row]);
+  run_rounds(task, fits_floats(task) ? f64 : run_extended, shards, wanted);
 }
 
 }  // namespace kldiv::cpu

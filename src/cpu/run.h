@@ -11,4 +11,7 @@ namespace kldiv::cpu {
 // `is_valid` throws, or returns false to leave it NaN.
 void run(const Task& task, const std::function<bool(std::int64_t row)>& is_valid);
 
+// The same for this process's shard of each row. A row that fails stays NaN.
+void run_sharded(const Task& task, const Shards& shards);
+
 }  // namespace kldiv::cpu

@@ -73,7 +73,8 @@ class Stage {
            gradient.row(row) + (first + done) * gradient.class_stride, gradient.class_stride);
   }
 
-  // Up to kLanes rows of at most kShortRow classes. Spare lanes repeat the first row.
+  // Up to kLanes rows of at most kShortRow classes. Lanes that are spare, or of weight 0, are
+  // uniform.
   Tile<V> short_rows(cpu::RowRange rows) {
     const int classes = static_cast<int>(task_.classes);
     const int body = (classes - 1) * kCount;
@@ -82,13 +83,23 @@ class Stage {
                  {},
                  classes,
                  false};
+    const auto wanted = [&](int r) { return r < rows.count && task_.weight(rows.first + r) != 0; };
+    const bool skips =
+        task_.weights != nullptr &&
+        std::count(task_.weights + rows.first, task_.weights + rows.first + rows.count, 0.0) > 0;
     for (std::size_t side = 0; side < task_.sides(); ++side) {
       const cpu::Operand& input = task_.inputs[side];
       const std::byte* start = input.row(rows.first);
       T* lanes = in_[side];
       tile.ahead[side] = lookahead(input, start, std::max(kCount * classes, 1024));
-      const Layout layout = layout_of(input, rows);
-      if (layout == Layout::native) {
+      const Layout layout = skips ? Layout::scattered : layout_of(input, rows);
+      if (input.kind == Kind::labels) {
+        std::fill_n(lanes, kCount * classes, absent(input));
+        for (int r = 0; r < kCount; ++r) {
+          const auto label = wanted(r) ? read_as<std::int64_t>(input.row(rows.first + r)) : 0;
+          if (label >= 0 && label < classes) lanes[label * kCount + r] = 1;
+        }
+      } else if (layout == Layout::native) {
         rows_to_lanes(reinterpret_cast<const T*>(start), input.run.stride / kSize, classes, lanes);
       } else if (layout == Layout::by_class) {
         for (int c = 0; c < classes; ++c) {
@@ -100,8 +111,12 @@ class Stage {
           widen(input.dtype, start, input.class_stride, kCount * classes, spare_);
         } else {
           for (int r = 0; r < kCount; ++r) {
-            read(input, r < rows.count ? input.row(rows.first + r) : start, 0, classes,
-                 spare_ + r * classes);
+            T* const to = spare_ + r * classes;
+            if (wanted(r)) {
+              widen(input.dtype, input.row(rows.first + r), input.class_stride, classes, to);
+            } else {
+              std::fill_n(to, classes, T{1} / static_cast<T>(classes));
+            }
           }
         }
         rows_to_lanes(spare_, classes, classes, lanes);
@@ -149,8 +164,7 @@ class Stage {
   }
 
   [[nodiscard]] Layout layout_of(const cpu::Matrix& matrix, cpu::RowRange rows) const {
-    if (rows.count < kCount || matrix.dtype == DType::i64 ||
-        !matrix.evenly_spaced(rows.first, rows.count)) {
+    if (rows.count < kCount || !matrix.evenly_spaced(rows.first, rows.count)) {
       return Layout::scattered;
     }
     const bool dense = matrix.run.stride == task_.classes * matrix.class_stride;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -51,7 +52,23 @@ struct Operand : Matrix {
 inline constexpr std::size_t kP = 0;
 inline constexpr std::size_t kQ = 1;
 
+// What the shards of the rows tell each other. A row's passes are run again and again: each time,
+// the reductions that are `known` come from all the shards, and the next is taken over this one.
+struct Exchange {
+  static constexpr std::size_t kNumbers = 6;  // The most in a reduction's result
+
+  std::size_t shards = 1;
+  std::size_t slot = kNumbers;             // The doubles that hold their bytes
+  std::vector<std::vector<double>> known;  // For each reduction: shards × rows × slot
+  std::vector<double> next;                // rows × slot
+  std::atomic<bool> pending{false};        // Whether any row wrote to `next`
+};
+
 struct Task {
+  [[nodiscard]] double weight(std::int64_t row) const {
+    return weights == nullptr ? 1 : weights[row];
+  }
+
   // The entropy reads P alone.
   [[nodiscard]] std::size_t sides() const { return measure == Measure::entropy ? 1 : 2; }
 
@@ -59,11 +76,14 @@ struct Task {
   std::int64_t rows = 0;
   std::int64_t classes = 0;
   std::array<Operand, 2> inputs;
-  std::array<Matrix, 2> gradients;
+  std::array<Matrix, 2> gradients;  // With the entropy, the first takes P's probabilities
   double* values = nullptr;
+  const double* weights = nullptr;
+  Exchange* exchange = nullptr;
   double temperature = 1;
   double beta = 0.5;
-  double scale = 1;  // Turns nats into the unit asked for
+  double ceiling = 0;  // The most that the measure can be, in the unit asked for
+  double scale = 1;    // Turns nats into the unit asked for
 };
 
 struct RowRange {

@@ -61,10 +61,8 @@ void parallel_for(std::int64_t count, int threads, const std::function<void(std:
   std::atomic<std::int64_t> failed_at{count};
   std::exception_ptr failure;
   std::mutex failure_mutex;
-  // Shares are long enough to read memory in order, and short enough to even out the finish.
-#pragma omp parallel for schedule(dynamic, count / threads / 32 + 1) num_threads(threads)
-  for (std::int64_t i = 0; i < count; ++i) {
-    if (i > failed_at) continue;
+  const auto guarded = [&](std::int64_t i) {
+    if (i > failed_at) return;
     try {
       body(i);
     } catch (...) {
@@ -74,8 +72,25 @@ void parallel_for(std::int64_t count, int threads, const std::function<void(std:
         failure = std::current_exception();
       }
     }
+  };
+  if (count <= threads) {
+#pragma omp parallel for schedule(static) num_threads(threads)
+    for (std::int64_t i = 0; i < count; ++i) guarded(i);
+  } else {
+    // Shares are long enough to read memory in order, and short enough to even out the finish.
+#pragma omp parallel for schedule(dynamic, count / threads / 32 + 1) num_threads(threads)
+    for (std::int64_t i = 0; i < count; ++i) guarded(i);
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+void parallel_for_fixed(std::int64_t count, int threads,
+                        const std::function<void(std::int64_t)>& body) {
+  const std::int64_t runs = std::min<std::int64_t>(count, threads);
+  const auto run = [&](std::int64_t index) {
+    for (std::int64_t i = count * index / runs; i < count * (index + 1) / runs; ++i) body(i);
+  };
+  parallel_for(runs, threads, std::cref(run));
 }
 
 }  // namespace cpu

@@ -10,6 +10,10 @@ namespace kldiv::cpu {
 // ones may be skipped, and the exception of the lowest i is rethrown.
 void parallel_for(std::int64_t count, int threads, const std::function<void(std::int64_t)>& body);
 
+// The same, with one run of i for each thread, so that repeated loops find their data in its cache.
+void parallel_for_fixed(std::int64_t count, int threads,
+                        const std::function<void(std::int64_t)>& body);
+
 inline constexpr std::size_t kScratchBytes = std::size_t{5} * 65536;
 
 // This thread's own kScratchBytes, aligned to a cache line.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <tuple>
 
 #include "cpu/run.h"
 #include "divergence/inspect.h"
@@ -89,19 +90,62 @@ cpu::Operand to_operand(const Input& input, const Input& other, const Shape& sha
           sum_tolerance(input.values.dtype, shape.back())};
 }
 
-cpu::Matrix to_gradient(Measure measure, const std::optional<MutableView>& view, const Input& input,
-                        char name, const Shape& shape) {
+cpu::Matrix to_output(Measure measure, const std::optional<MutableView>& view,
+                      std::string_view name, const Shape& shape) {
   if (!view) return {};
-  if (measure != Measure::kl && measure != Measure::js)
-    fail(measure, "only kl and js have gradients.");
-  if (input.kind != Kind::logits) {
-    fail(measure, "the gradient is in logits, but {} holds {}.", name, name_of(input.kind));
-  }
   if (view->shape != shape || view->strides.size() != shape.size() || view->dtype == DType::i64) {
-    fail(measure, "the gradient in {} must be floats of shape {}, but is {} of shape {}.", name,
-         to_string(shape), name_of(view->dtype), to_string(view->shape));
+    fail(measure, "{} must be floats of shape {}, but is {} of shape {}.", name, to_string(shape),
+         name_of(view->dtype), to_string(view->shape));
   }
   return to_matrix(*view, shape.size() - 1, shape);
+}
+
+// Rounding must not take a bounded measure past its bound: 1, or the entropy of (β, 1 − β).
+double ceiling_of(Measure measure, const Options& options) {
+  if (measure != Measure::js) return measure == Measure::total_variation ? 1 : INFINITY;
+  const double beta = options.beta;
+  return -(beta * std::log(beta) + (1 - beta) * std::log1p(-beta)) / std::log(options.base);
+}
+
+void check_weights(Measure measure, std::span<const double> weights, std::int64_t rows) {
+  if (!weights.empty() && std::ssize(weights) != rows) {
+    fail(measure, "there are {} rows, but {} weights.", rows, weights.size());
+  }
+  const auto bad =
+      std::find_if(weights.begin(), weights.end(), [](double x) { return !std::isfinite(x); });
+  if (bad != weights.end()) {
+    fail(measure, "weights must be finite, but that of row {} is {}.", bad - weights.begin(), *bad);
+  }
+}
+
+void run(Measure measure, const Input& p, const Input& q, const Shape& shape,
+         std::span<double> values, const Options& options, std::array<cpu::Matrix, 2> outputs) {
+  check_options(measure, options, p.kind == Kind::logits || q.kind == Kind::logits);
+  const cpu::Task task{
+      .measure = measure,
+      .rows = element_count(shape) / shape.back(),
+      .classes = shape.back(),
+      .inputs = {to_operand(p, q, shape), to_operand(q, p, shape)},
+      .gradients = std::move(outputs),
+      .values = values.data(),
+      .weights = options.weights.empty() ? nullptr : options.weights.data(),
+      .temperature = options.temperature,
+      .beta = options.beta,
+      .ceiling = ceiling_of(measure, options),
+      .scale = measure == Measure::total_variation ? 1 : 1 / std::log(options.base)};
+  if (std::ssize(values) != task.rows) {
+    fail(measure, "there are {} rows, but room for {} values.", task.rows, values.size());
+  }
+  check_weights(measure, options.weights, task.rows);
+  if (options.shards != nullptr) {
+    if (options.shards->count < 1 || !options.shards->all_gather) {
+      fail(measure, "shards need a positive count and an all_gather.");
+    }
+    cpu::run_sharded(task, *options.shards);
+    return;
+  }
+  cpu::run(task,
+           [&](std::int64_t row) { return inspect_row(task, row, options.bad_rows_give_nan); });
 }
 
 std::vector<double> evaluated(Measure measure, const Input& p, const Input& q,
@@ -143,6 +187,12 @@ Shape broadcast_shape(Measure measure, const Input& p, const Input& q) {
   }
   const std::size_t p_rank = leading_rank(p);
   const std::size_t q_rank = leading_rank(q);
+  // Labels of shape (n, 1) would pair each label with every row.
+  if ((p.kind == Kind::labels && p_rank > q_rank && q_rank > 0) ||
+      (q.kind == Kind::labels && q_rank > p_rank && p_rank > 0)) {
+    fail(measure, "labels have no axis of classes, but the shapes are {} and {}.",
+         to_string(p_shape), to_string(q_shape));
+  }
   Shape shape(std::max(p_rank, q_rank) + 1);
   shape.back() = (p.kind == Kind::labels ? q_shape : p_shape).back();
   for (std::size_t back = 1; back < shape.size(); ++back) {
@@ -161,22 +211,25 @@ void evaluate(Measure measure, const Input& p, const Input& q, std::span<double>
               const Options& options, const Gradients& gradients) {
   const Input& second = measure == Measure::entropy ? p : q;
   const Shape shape = broadcast_shape(measure, p, second);
-  check_options(measure, options, p.kind == Kind::logits || second.kind == Kind::logits);
-  const cpu::Task task{
-      .measure = measure,
-      .rows = element_count(shape) / shape.back(),
-      .classes = shape.back(),
-      .inputs = {to_operand(p, second, shape), to_operand(second, p, shape)},
-      .gradients = {to_gradient(measure, gradients.p, p, 'p', shape),
-                    to_gradient(measure, gradients.q, second, 'q', shape)},
-      .values = values.data(),
-      .temperature = options.temperature,
-      .beta = options.beta,
-      .scale = measure == Measure::total_variation ? 1 : 1 / std::log(options.base)};
-  if (std::cmp_not_equal(values.size(), task.rows)) {
-    fail(measure, "there are {} rows, but room for {} values.", task.rows, values.size());
+  if ((gradients.p || gradients.q) && measure != Measure::kl && measure != Measure::js) {
+    fail(measure, "only kl and js have gradients.");
   }
-  cpu::run(task, [&task](std::int64_t row) { return inspect_row(task, row); });
+  for (const auto& [wanted, kind, name] : {std::tuple(gradients.p.has_value(), p.kind, 'p'),
+                                           std::tuple(gradients.q.has_value(), q.kind, 'q')}) {
+    if (wanted && kind != Kind::logits) {
+      fail(measure, "the gradient is in logits, but {} holds {}.", name, name_of(kind));
+    }
+  }
+  run(measure, p, second, shape, values, options,
+      {to_output(measure, gradients.p, "the gradient in p", shape),
+       to_output(measure, gradients.q, "the gradient in q", shape)});
+}
+
+void normalize(const Input& p, const MutableView& probabilities, const Options& options) {
+  const Shape shape = broadcast_shape(Measure::entropy, p, p);
+  std::vector<double> entropies(static_cast<std::size_t>(element_count(shape) / shape.back()));
+  run(Measure::entropy, p, p, shape, entropies, options,
+      {to_output(Measure::entropy, probabilities, "the probabilities", shape), {}});
 }
 
 std::vector<double> kl(const Input& p, const Input& q, const Options& options,

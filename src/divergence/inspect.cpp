@@ -21,8 +21,8 @@ struct Finding {
 };
 
 Finding inspect(const cpu::Operand& input, char argument, std::int64_t row, std::int64_t classes) {
-  const auto fault = [&](std::string rule, std::string found, bool fits_counts = false) {
-    return Finding{false, {{argument, row, std::move(rule), std::move(found), fits_counts}}};
+  const auto fault = [&](std::string rule, std::string found, std::string fits = "") {
+    return Finding{false, {{argument, row, std::move(rule), std::move(found), std::move(fits)}}};
   };
   const std::byte* start = input.row(row);
   if (input.kind == Kind::labels) {
@@ -41,7 +41,7 @@ Finding inspect(const cpu::Operand& input, char argument, std::int64_t row, std:
     if (std::isnan(x)) return {true, {}};
     if (!finding.fault && (x == kInfinity || (x < 0 && !logits))) {
       finding = fault(x < 0 ? "must not be negative" : "must not be +inf",
-                      fmt::format("has {:g} at class {}", x, i));
+                      fmt::format("has {:g} at class {}", x, i), x < -1e-3 ? "logits" : "");
     }
     top = std::max(top, x);
     if (!logits) sum += x;
@@ -50,7 +50,8 @@ Finding inspect(const cpu::Operand& input, char argument, std::int64_t row, std:
   if (logits && top == -kInfinity) return fault("must have a finite logit", "is all -inf");
   // The margin covers the kernel's own rounding of the sum.
   if (input.kind == Kind::probs && std::abs(sum - 1) > 0.99 * input.sum_tolerance) {
-    return fault("must sum to 1", fmt::format("sums to {:.9g}", static_cast<double>(sum)), sum > 0);
+    return fault("must sum to 1", fmt::format("sums to {:.9g}", static_cast<double>(sum)),
+                 sum > 0 ? "counts" : "");
   }
   if (!logits && top == 0) return fault("must have a positive weight", "is all 0");
   return {};
@@ -59,9 +60,10 @@ Finding inspect(const cpu::Operand& input, char argument, std::int64_t row, std:
 }  // namespace
 
 RowError::RowError(const std::string& operation, Fault fault)
-    : Error(fmt::format("{}: {} {}, but row {} {}.{}", operation, fault.argument, fault.rule,
-                        fault.row, fault.found,
-                        fault.fits_counts ? " For counts pass kind=\"counts\"." : "")),
+    : Error(fmt::format(
+          "{}: {} {}, but row {} {}.{}", operation, fault.argument, fault.rule, fault.row,
+          fault.found,
+          fault.fits.empty() ? "" : fmt::format(" For {0} pass kind=\"{0}\".", fault.fits))),
       fault_(std::move(fault)) {}
 
 double sum_tolerance(DType dtype, std::int64_t classes) {
@@ -81,13 +83,17 @@ bool allows(const cpu::Operand& input, std::int64_t class_index) {
   return x != (input.kind == Kind::logits ? -kInfinity : 0);
 }
 
-bool inspect_row(const cpu::Task& task, std::int64_t row) {
-  const Finding p = inspect(task.inputs[cpu::kP], 'p', row, task.classes);
-  const Finding q = inspect(task.inputs[cpu::kQ], 'q', row, task.classes);
-  if (const auto& fault = p.fault ? p.fault : q.fault) {
-    throw RowError(std::string(name_of(task.measure)), *fault);
+bool inspect_row(const cpu::Task& task, std::int64_t row, bool lenient) {
+  bool valid = true;
+  for (std::size_t side = 0; side < task.sides(); ++side) {
+    const cpu::Operand& input = task.inputs[side];
+    const Finding finding = inspect(input, side == cpu::kP ? 'p' : 'q', row, task.classes);
+    if (finding.fault && (!lenient || input.kind == Kind::labels)) {
+      throw RowError(std::string(name_of(task.measure)), *finding.fault);
+    }
+    valid = valid && !finding.fault && !finding.has_nan;
   }
-  return !p.has_nan && !q.has_nan;
+  return valid;
 }
 
 }  // namespace kldiv

@@ -13,18 +13,6 @@
 namespace kldiv::io {
 namespace {
 
-// Both a path and a tensor's name may hold colons, so the longest path that exists wins.
-std::pair<std::string, std::optional<std::string>> split_name(const std::string& name) {
-  std::error_code ignored;
-  for (std::size_t end = name.size(); end != std::string::npos && end > 0;
-       end = name.rfind(':', end - 1)) {
-    if (!std::filesystem::exists(name.substr(0, end), ignored)) continue;
-    if (end < name.size()) return {name.substr(0, end), name.substr(end + 1)};
-    break;
-  }
-  return {name, std::nullopt};
-}
-
 Tensor read_header(const InputFile& file, const std::optional<std::string>& tensor_name) {
   const std::string start = file.read(0, std::min<std::int64_t>(file.size(), 64));
   if (start.empty()) fail(file.path(), "is empty.");
@@ -32,10 +20,7 @@ Tensor read_header(const InputFile& file, const std::optional<std::string>& tens
     if (tensor_name) fail(file.path(), "is a .npy file, whose one array has no name.");
     return read_npy_header(file);
   }
-  // Text has no zero in the high byte of what would be the header's length.
-  if (start.size() > 8 && start[7] == 0 && start[8] == '{') {
-    return read_safetensors_header(file, tensor_name);
-  }
+  if (starts_like_safetensors(file)) return SafetensorsHeader(file).tensor(tensor_name);
   if (start.starts_with("PK\x03\x04")) {
     fail(file.path(),
          "is a zip archive, such as .npz or .pt. Save the array with numpy.save or "
@@ -56,6 +41,18 @@ void integers_to_doubles(StoredType type, std::int64_t count, std::byte* data) {
 }
 
 }  // namespace
+
+// Both a path and a tensor's name may hold colons, so the longest path that exists wins.
+std::pair<std::string, std::optional<std::string>> split_name(const std::string& name) {
+  std::error_code ignored;
+  for (std::size_t end = name.size(); end != std::string::npos && end > 0;
+       end = name.rfind(':', end - 1)) {
+    if (!std::filesystem::exists(name.substr(0, end), ignored)) continue;
+    if (end < name.size()) return {name.substr(0, end), name.substr(end + 1)};
+    break;
+  }
+  return {name, std::nullopt};
+}
 
 RowReader::RowReader(const std::string& name) : name_(name) {
   const auto [path, tensor_name] = split_name(name);

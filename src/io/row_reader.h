@@ -3,13 +3,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "io/file.h"
 #include "io/tensor.h"
 
 namespace kldiv::io {
+
+// path:tensor, as its two parts.
+std::pair<std::string, std::optional<std::string>> split_name(const std::string& name);
 
 // Reads any run of rows of an array in a .npy or .safetensors file, from any number of threads.
 class RowReader {

@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
-#include <nlohmann/json.hpp>
+#include <cctype>
+
+#include "kldiv/error.h"
 
 namespace kldiv::io {
 namespace {
@@ -16,9 +17,7 @@ json read_table(const InputFile& file, std::uint64_t length) {
     fail(file.path(), fmt::format("claims a header of {} bytes; the limit is 16 MiB.", length));
   }
   try {
-    json table = json::parse(file.read(8, static_cast<std::int64_t>(length)));
-    table.erase("__metadata__");
-    return table;
+    return json::parse(file.read(8, static_cast<std::int64_t>(length)));
   } catch (const json::parse_error& error) {
     fail(file.path(), fmt::format("has a malformed JSON header, at byte {}.", 7 + error.byte));
   } catch (const json::exception&) {
@@ -70,33 +69,71 @@ StoredType type_of(const InputFile& file, const std::string& name, const std::st
 
 }  // namespace
 
-Tensor read_safetensors_header(const InputFile& file, const std::optional<std::string>& name) {
-  const std::uint64_t length = file.read_little_endian(0, 8);
-  const json table = read_table(file, length);
-  if (table.empty()) fail(file.path(), "holds no tensor.");
-  if (!name && table.size() > 1) {
-    fail(file.path(), fmt::format("holds the tensors {}. Pick one with {}:NAME.", some_names(table),
-                                  file.path().string()));
+bool starts_like_safetensors(const InputFile& file) {
+  // Text has no zero in the high byte of what would be the header's length.
+  return file.size() > 8 && file.read(7, 2) == std::string_view("\0{", 2);
+}
+
+SafetensorsHeader::SafetensorsHeader(const InputFile& file)
+    : file_(file), length_(file.read_little_endian(0, 8)), table_(read_table(file, length_)) {
+  metadata_ = std::move(table_["__metadata__"]);
+  table_.erase("__metadata__");
+}
+
+Tensor SafetensorsHeader::tensor(const std::optional<std::string>& name) const {
+  if (table_.empty()) fail(file_.path(), "holds no tensor.");
+  if (!name && table_.size() > 1) {
+    fail(file_.path(), fmt::format("holds the tensors {}. Pick one with {}:NAME.",
+                                   some_names(table_), file_.path().string()));
   }
-  const auto entry = name ? table.find(*name) : table.begin();
-  if (entry == table.end()) {
-    fail(file.path(), fmt::format("has no tensor {:?}, only {}.", *name, some_names(table)));
+  const auto entry = name ? table_.find(*name) : table_.begin();
+  if (entry == table_.end()) {
+    fail(file_.path(), fmt::format("has no tensor {:?}, only {}.", *name, some_names(table_)));
   }
 
   const std::optional<Shape> shape = counts_in(*entry, "shape");
   const std::optional<Shape> range = counts_in(*entry, "data_offsets");
   const auto dtype = entry->find("dtype");
   if (!shape || !range || range->size() != 2 || dtype == entry->end() || !dtype->is_string()) {
-    fail(file.path(),
+    fail(file_.path(),
          fmt::format("tensor {:?} lacks a valid dtype, shape or data_offsets.", entry.key()));
   }
-  Tensor tensor{entry.key(), type_of(file, entry.key(), dtype->get<std::string>()), *shape, false,
-                8 + static_cast<std::int64_t>(length) + range->front()};
+  Tensor tensor{entry.key(), type_of(file_, entry.key(), dtype->get<std::string>()), *shape, false,
+                8 + static_cast<std::int64_t>(length_) + range->front()};
   if (byte_count(tensor) != range->back() - range->front()) {
-    fail(file.path(), fmt::format("tensor {:?} has the shape {}, which does not fit its {} bytes.",
-                                  entry.key(), to_string(*shape), range->back() - range->front()));
+    fail(file_.path(), fmt::format("tensor {:?} has the shape {}, which does not fit its {} bytes.",
+                                   entry.key(), to_string(*shape), range->back() - range->front()));
   }
   return tensor;
+}
+
+std::string SafetensorsHeader::metadata(const std::string& key) const {
+  const auto found = metadata_.find(key);
+  return found != metadata_.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+void write_safetensors(const OutputFile& file,
+                       const std::vector<std::pair<std::string, View>>& tensors,
+                       const std::map<std::string, std::string>& metadata) {
+  json table{{"__metadata__", metadata}};
+  std::vector<std::span<const std::byte>> parts(2);
+  std::size_t offset = 0;
+  for (const auto& [name, view] : tensors) {
+    const auto size = static_cast<std::size_t>(element_count(view.shape) * size_of(view.dtype));
+    std::string dtype(name_of(view.dtype));
+    for (char& c : dtype) c = static_cast<char>(std::toupper(c));
+    table[name] = {
+        {"dtype", dtype}, {"shape", view.shape}, {"data_offsets", {offset, offset + size}}};
+    parts.emplace_back(static_cast<const std::byte*>(view.data), size);
+    offset += size;
+  }
+  std::string text = table.dump();
+  text.append(7 - (text.size() + 7) % 8, ' ');
+  const std::uint64_t length = text.size();
+  if (length > kMostHeaderBytes) throw Error("the names need a header of more than 16 MiB.");
+  parts[0] = std::as_bytes(std::span(&length, 1));
+  parts[1] = std::as_bytes(std::span(text));
+  file.write(parts);
 }
 
 }  // namespace kldiv::io

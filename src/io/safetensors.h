@@ -1,15 +1,42 @@
 // The safetensors format: a length, a JSON table of tensors, and their bytes.
 #pragma once
 
+#include <map>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "io/file.h"
 #include "io/tensor.h"
 
 namespace kldiv::io {
 
-// The tensor of that name, or the only one.
-Tensor read_safetensors_header(const InputFile& file, const std::optional<std::string>& name);
+bool starts_like_safetensors(const InputFile& file);
+
+class SafetensorsHeader {
+ public:
+  explicit SafetensorsHeader(const InputFile& file);
+
+  [[nodiscard]] bool has(const std::string& name) const { return table_.contains(name); }
+
+  // The tensor of that name, or the only one.
+  [[nodiscard]] Tensor tensor(const std::optional<std::string>& name) const;
+
+  // Empty if there is no such text.
+  [[nodiscard]] std::string metadata(const std::string& key) const;
+
+ private:
+  const InputFile& file_;
+  std::uint64_t length_;
+  nlohmann::json table_;
+  nlohmann::json metadata_;
+};
+
+// The views are dense, and the widest dtypes come first.
+void write_safetensors(const OutputFile& file,
+                       const std::vector<std::pair<std::string, View>>& tensors,
+                       const std::map<std::string, std::string>& metadata);
 
 }  // namespace kldiv::io

@@ -43,8 +43,9 @@ struct Element {
   V term;       // u·φ(d) = v − u − u·d ≥ 0, with φ(d) = e^d − 1 − d
 };
 
-// For |d| ≤ 80. With d = k·ln 2 + r, e^d = 2^k·(1 + r + r²·C(r)), so where k = 0, φ(d) is exp's own
-// polynomial without its first two terms. Worst error: 8 ulp in term, near |d| = ln(2)/2.
+// For any d whose e^d is a normal number. With d = k·ln 2 + r, e^d = 2^k·(1 + r + r²·C(r)), so
+// where k = 0, φ(d) is exp's own polynomial without its first two terms. Worst error: 8 ulp in
+// term, near |d| = ln(2)/2.
 template <class V>
 KLDIV_INLINE Element<V> from_log_ratio(V u, V d) {
   using P = PrecisionOf<V>;

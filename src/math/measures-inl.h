@@ -78,14 +78,18 @@ template <class K, class V, class Rows>
 KLDIV_INLINE V total_variation(const Rows& rows, const State<V>& state,
                                const Cooling<Scalar<V>>& cooling) {
   const auto pair = balanced_pair<K>(rows, state, cooling);
-  const auto [distance, imbalance, mass] = rows.sum([pair](V a, V b) KLDIV_LAMBDA {
-    const Element<V> e = pair(a, b);
-    return Values<V, 3>{abs(e.gap), e.gap, e.u + e.v};
-  });
-  // Unlike the divergences, this feels the rounding of the offset at first order.
-  const V tolerance(sizeof(Scalar<V>) == sizeof(float) ? 2e-6 : 2e-13);
-  return nan_where(abs(imbalance) > mul_add(tolerance, distance, V(PrecisionOf<V>::kSmall)),
-                   min(mass, distance) / mass);
+  const V tolerance(sizeof(Scalar<V>) == sizeof(float) ? 1e-6 : 1e-13);
+  V excess(0);  // Of Σv over Σu, as a share of Σv
+  for (int attempt = 1;; ++attempt) {
+    const auto [distance, imbalance, mass] = rows.sum([pair, excess](V a, V b) KLDIV_LAMBDA {
+      const Element<V> e = pair(a, b);
+      return Values<V, 3>{abs(mul_add(-excess, e.v, e.gap)), e.gap, e.u + e.v};
+    });
+    // Unlike the divergences, this feels the rounding of the offset at first order.
+    const Mask<V> unbalanced = abs(imbalance) > tolerance * distance;
+    if (attempt == 2 || !any(unbalanced)) return distance / mass;
+    excess = select(unbalanced, V(2) * imbalance / (mass + imbalance), V(0));
+  }
 }
 
 // −Σ p·log q = log Σv − Σ u·log v/Σu, in which both terms are non-negative, as v ≤ 1. The anchor's
@@ -119,6 +123,29 @@ KLDIV_INLINE State<V> cross_entropy(const Rows& rows, const Cooling<Scalar<V>>& 
   return {p_top, q_top, mass / unit, (unit + excess) / unit, V(0), value};
 }
 
+// P's probabilities, times `scale`.
+template <class K, class V, class Rows>
+KLDIV_INLINE void write_probabilities(const Rows& rows, const State<V>& state,
+                                      const Cooling<Scalar<V>>& cooling, V scale) {
+  const typename K::template P<V> p(state.p_top, cooling);
+  const V factor = scale * V(1 / PrecisionOf<V>::kUnit) / state.p_mass;
+  rows.write(0, [=](V a, V /*unused*/) KLDIV_LAMBDA { return p.weight(a) * factor; });
+}
+
+// Turns a weight into a probability times `factor`, in two steps of which neither underflows early.
+template <class V>
+class Rescaling {
+ public:
+  KLDIV_INLINE Rescaling(V total_weight, V factor)
+      : first_(max(V(1), abs(factor)) / total_weight), second_(factor / max(V(1), abs(factor))) {}
+
+  KLDIV_INLINE V operator()(V weight) const { return weight * first_ * second_; }
+
+ private:
+  V first_;
+  V second_;
+};
+
 // ∂KL/∂b = (q − p)/T, times `scale`.
 template <class K, class V, class Rows>
 KLDIV_INLINE void write_kl_gradient_in_q(const Rows& rows, const State<V>& state,
@@ -128,9 +155,8 @@ KLDIV_INLINE void write_kl_gradient_in_q(const Rows& rows, const State<V>& state
   const V centre = mul_add(state.q_top - state.p_top, V(cooling.inverse.hi), state.offset);
   const auto pair = balanced_pair<K>(rows, state, cooling,
                                      all(abs(centre) < V(8) * min(abs(state.offset), V(1))));
-  const V to_probability = V(1) / (state.p_mass * pair.unit());
-  const V factor = scale * V(cooling.inverse.hi);
-  rows.write(1, [=](V a, V b) KLDIV_LAMBDA { return pair(a, b).gap * to_probability * factor; });
+  const Rescaling<V> rescaled(state.p_mass * pair.unit(), scale * V(cooling.inverse.hi));
+  rows.write(1, [=](V a, V b) KLDIV_LAMBDA { return rescaled(pair(a, b).gap); });
 }
 
 // The other gradients are in the first side's logits, and have the form p·(h − E_P[h])/T for some
@@ -148,15 +174,16 @@ KLDIV_INLINE V q_at_pivot(const Rows& rows, V p_top) {
 template <class V, class Rows, class Prepare, class Score>
 KLDIV_INLINE V write_centred_scores(const Rows& rows, V p_mass, V factor, const Prepare& prepare,
                                     const Score& score) {
-  const V to_probability = V(1 / PrecisionOf<V>::kUnit) / p_mass;
+  const V total_weight = V(PrecisionOf<V>::kUnit) * p_mass;
   const auto [sum] = rows.sum(prepare, [score](const auto& prepared) KLDIV_LAMBDA {
     const auto [u, h] = score(prepared);
     return Values<V, 1>{u * h};
   });
-  const V mean = sum * to_probability;
+  const V mean = sum / total_weight;
+  const Rescaling<V> rescaled(total_weight, factor);
   rows.write(0, [=](V a, V b) KLDIV_LAMBDA {
     const auto [u, h] = score(prepare(a, b));
-    return u * (h - mean) * to_probability * factor;
+    return rescaled(u * (h - mean));
   });
   return mean;
 }
@@ -189,7 +216,8 @@ KLDIV_INLINE V write_js_gradient_in_p(const Rows& rows, const State<V>& state,
   const V odds = V(share.q) * state.p_mass / (V(share.p) * state.q_mass);
   const V pivot_v = odds * q.weight(pivot);
   const V pivot_mixture = V(PrecisionOf<V>::kUnit) + pivot_v;
-  const V own = V(PrecisionOf<V>::kUnit) / pivot_mixture;
+  const V own = nan_where(!(pivot_mixture < V(PrecisionOf<V>::kLarge)),
+                          V(PrecisionOf<V>::kUnit) / pivot_mixture);
   const V other = pivot_v / pivot_mixture;
   const LogitSide<V> p(state.p_top, cooling);
   const auto prepare = [=](V a, V b) KLDIV_LAMBDA {

@@ -94,3 +94,43 @@ def test_hard_rows(kinds, dtype, seed):
             kldiv.set_instruction_set(name)
             check_row(p, q, kinds, dtype, {"temperature": temperature}, beta, expected, times)
     kldiv.set_instruction_set(fastest)
+
+
+@pytest.mark.parametrize("dtype", ["f64", "f32"])
+@pytest.mark.parametrize("classes", [10_000, 50_257, 128_256])
+@pytest.mark.usefixtures("each_instruction_set")
+def test_total_variation_of_one_raised_class(dtype, classes):
+    for height in (1.001, 1.7, 3, 11, 1000):
+        for kind, flat in (("counts", 1), ("logits", 0)):
+            p, q = np.full((2, classes), flat, DTYPES[dtype])
+            q[0] = height
+            rise = np.expm1(np.longdouble(q[0])) if kind == "logits" else np.longdouble(q[0]) - 1
+            expected = rise * (classes - 1) / (classes * (classes + rise))
+            assert_value(kldiv.total_variation(p, q, kind=kind), float(expected), dtype, height)
+
+
+@pytest.mark.parametrize("dtype", ["f64", "f32"])
+@pytest.mark.parametrize(
+    ("a", "b", "temperature", "beta"),
+    [
+        ([0, 0], [0, 1], 1, 1e-15),
+        ([0, 0], [0, 1], 1, 1e-42),
+        ([0, 0], [0, 1], 1, 1 - 1e-15),
+        ([0] * 300, [30] + [0] * 299, 1, 1e-11),
+        ([0, -100], [0, -101], 1e-12, 0.5),
+        ([0, -94], [0, -95], 1e-4, 0.5),
+        ([0, -720], [0, -721], 1e-12, 0.5),
+        ([0, 3], [0, -2], 1e12, 0.5),
+    ],
+)
+@pytest.mark.usefixtures("each_instruction_set")
+def test_extreme_options(dtype, a, b, temperature, beta):
+    p, q = (np.multiply(x, temperature).astype(DTYPES[dtype]) for x in (a, b))
+    kinds = "logits", "logits"
+    expected = exact_measures(p, q, kinds, temperature, beta)
+    check_row(p, q, kinds, dtype, {"temperature": temperature}, beta, expected, 1)
+
+
+def test_disjoint_rows_reach_the_bounds_and_no_further():
+    p, q = np.eye(2, dtype=np.float32)
+    assert kldiv.js(p, q, base=2) == kldiv.total_variation(p, q) == 1

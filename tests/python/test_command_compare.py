@@ -96,7 +96,7 @@ def test_several_candidates():
 
 
 @pytest.mark.parametrize(
-    "dtype", ["<f8", ">f8", ">f4", "<f2", ml_dtypes.bfloat16, "i1", ">i2", "<i8"]
+    "dtype", ["<f8", ">f8", ">f4", "<f2", ml_dtypes.bfloat16, "i1", ">i4", "<i8"]
 )
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)], ids=str)
 def test_npy_variants(dtype, version):
@@ -124,6 +124,7 @@ def test_safetensors(dtype):
     [
         (softmax(B, -1), "probs"),
         (softmax(B, -1).astype(np.float16), "probs"),
+        (softmax(B, -1).astype(float), "counts"),
         (log_softmax(B, -1), "logits"),
         (RNG.integers(1, 200, A.shape, np.uint8), "counts"),
         (RNG.integers(1, 200, A.shape).astype(float), "counts"),
@@ -143,6 +144,26 @@ def test_an_unclear_kind_is_asked_for():
     assert mean_kl("a.npy", "b.npy", "--kind", "logits") == pytest.approx(row_kl(A, B + 20).mean())
     as_counts = row_kl(A, np.log(B.astype(float) + 20)).mean()
     assert mean_kl("a.npy", "b.npy", "--kind", "auto,counts") == pytest.approx(as_counts)
+
+
+@pytest.mark.parametrize(
+    ("where", "value", "message"),
+    [((0, 0, 3), -1e-9, "has -1e-09 at class 3"), (slice(2), -100, "has -100 at class 0")],
+)
+def test_broken_probabilities_are_not_taken_for_logits(where, value, message):
+    values = softmax(B, -1).astype(float)
+    values[where] = value
+    np.save("b.npy", values)
+    assert_refused(["compare", "a.npy", "b.npy"], message)
+
+
+def test_likely_mistakes_are_refused():
+    np.save("bits.npy", B.astype(ml_dtypes.bfloat16).view(np.uint16))
+    assert_refused(["compare", "a.npy", "bits.npy"], "could be the bits of bf16")
+    np.save("binary.npy", B[..., :1])
+    assert_refused(["compare", "binary.npy", "binary.npy"], "has one class")
+    assert_refused(["compare", "--per-row", "a.npy", "b.npy", "b.npy"], "a.npy: holds outputs like")
+    np.testing.assert_array_equal(np.load("a.npy"), A)
 
 
 def test_an_infinite_row_has_a_cause():

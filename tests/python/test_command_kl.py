@@ -46,7 +46,10 @@ def test_infinity_has_a_cause():
     ("arguments", "message"),
     [
         (["0.5,0.5", "8,2"], "Q must sum to 1, but it sums to 10. For counts pass --kind counts."),
-        (["1.5,-0.5", "1,0"], "P must not be negative, but it has -0.5 at class 1."),
+        (
+            ["1.5,-0.5", "1,0"],
+            "P must not be negative, but it has -0.5 at class 1. For logits pass",
+        ),
         (["0.5,half", "1,0"], 'class 1 is "half"'),
         (["0.5,,0.5", "1,0"], 'class 1 is ""'),
         (["nan,1", "1,0"], 'class 0 is "nan"'),

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from fractions import Fraction
 
 import kldiv
 import ml_dtypes
@@ -26,6 +27,7 @@ def test_lists_give_a_float():
     assert type(kldiv.kl([0.5, 0.5], [0.8, 0.2])) is float
     close(kldiv.kl([0.5, 0.5], [0.8, 0.2], base=2), 0.321928094887362)
     close(kldiv.kl([1, 1], [8, 2], kind="counts"), 0.223143551314210)
+    close(kldiv.entropy([Fraction(10**20), 10**20], kind="counts"), np.log(2))
     close(kldiv.js(P, Q), jensenshannon(P, Q, axis=-1) ** 2)
     close(kldiv.entropy(P, base=10), entropy(P, base=10, axis=-1))
 
@@ -159,6 +161,7 @@ def test_bad_rows(classes, measure, kind, where, value, message):
         (lambda: kldiv.kl(P, Q, base=1), "base must be"),
         (lambda: kldiv.js(P, Q, beta=1), "beta must be"),
         (lambda: kldiv.kl([6], A[0, 0], kind=("labels", "logits")), "from 0 to 5, but row 0 is 6"),
+        (lambda: kldiv.kl([[0]] * 40, A[0], kind=("labels", "logits")), "no axis of classes"),
         (lambda: kldiv.kl([0.5], A, kind=("labels", "logits")), "must be integers"),
         (lambda: kldiv.kl_and_grad(P, Q, kind="probs"), "the gradient is in logits"),
         (lambda: kldiv.kl_and_grad(A, B, wrt="both"), "wrt must be"),

@@ -1,0 +1,79 @@
+"""kldiv.torch, forward and backward."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import kldiv.torch
+import numpy as np
+import peers
+import torch
+import torch.nn.functional as F
+from arrays import ROWS, VOCABULARY, logit_pair
+from harness import Call, Work, added_memory
+from torch import Tensor
+
+TOKENS, WIDTH, CLASSES = 4096, 768, 50_257
+
+
+def plain_kl(a: Tensor, b: Tensor) -> Tensor:
+    log_p, log_q = peers.TORCH.log_softmax(a), peers.TORCH.log_softmax(b)
+    return F.kl_div(log_q, log_p, reduction="batchmean", log_target=True)
+
+
+def plain_linear(a: Tensor, v: Tensor, b: Tensor, w: Tensor) -> Tensor:
+    return plain_kl(a @ v.T, b @ w.T)
+
+
+def plain_penalty(logp: Tensor, logp_ref: Tensor) -> Tensor:
+    r = logp_ref - logp
+    return (r.exp() - 1 - r).mean()
+
+
+LOSSES: dict[str, tuple[Callable[..., Tensor], Callable[..., Tensor]]] = {
+    "kl_loss": (kldiv.torch.kl_loss, plain_kl),
+    "reverse kl_loss": (lambda a, b: kldiv.torch.kl_loss(b, a), lambda a, b: plain_kl(b, a)),
+    "js_loss": (kldiv.torch.js_loss, lambda a, b: peers.js_logits(peers.TORCH, a, b).mean()),
+    "linear_kl_loss": (kldiv.torch.linear_kl_loss, plain_linear),
+    "kl_penalty": (
+        lambda a, b: kldiv.torch.kl_penalty(b, a).mean(),
+        lambda a, b: plain_penalty(b, a),
+    ),
+}
+
+
+def step(loss: str, contender: str, rows: int, classes: int, dtype: str) -> Call:
+    """The loss and its gradient in the second half of its inputs, which are the student's."""
+    function = LOSSES[loss][contender != "kldiv"]
+    if contender == "torch.compile":
+        function = torch.compile(function, dynamic=False, fullgraph=True)
+    if loss == "linear_kl_loss":
+        hidden = logit_pair(rows, WIDTH, dtype)
+        weights = [np.float32(WIDTH**-0.5 / 3) * x for x in logit_pair(classes, WIDTH, dtype)]
+        arrays = [hidden[0], weights[0], hidden[1], weights[1]]
+    else:
+        arrays = list(logit_pair(rows, classes, dtype))
+    inputs = [peers.to_tensor(x) for x in arrays]
+    student = [x.requires_grad_() for x in inputs[len(inputs) // 2 :]]
+    return lambda: torch.autograd.grad(function(*inputs), student)
+
+
+def suite(wanted: Callable[[str], bool]) -> Iterator[Work]:
+    large = "3x, only the gradient's memory"
+    for loss, *shape, target in (
+        ("kl_loss", ROWS, VOCABULARY, "f32", large),
+        ("kl_loss", ROWS, VOCABULARY, "bf16", large),
+        ("reverse kl_loss", ROWS, VOCABULARY, "f32", large),
+        ("js_loss", ROWS, VOCABULARY, "f32", large),
+        ("js_loss", ROWS, VOCABULARY, "bf16", large),
+        ("kl_loss", 128, 10, "f32", "1x"),
+        ("js_loss", 128, 10, "f32", "1x"),
+        ("linear_kl_loss", TOKENS, CLASSES, "f32", "1x, a fifth of the memory"),
+        ("kl_penalty", 256, 4096, "f32", "2x"),
+    ):
+        if not wanted(name := "`{}` and backward, {:,} × {:,} {}".format(loss, *shape)):
+            continue
+        torch.compiler.reset()
+        contenders = ["kldiv", "PyTorch", "torch.compile"]
+        memory = partial(added_memory, "losses.step", loss)
+        notes = {x: memory(x, *shape) for x in contenders if "memory" in target}
+        yield Work(name, target, {x: step(loss, x, *shape) for x in contenders}, notes=notes)

@@ -1,0 +1,124 @@
+#include "html.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace kldiv::cli {
+namespace {
+
+constexpr std::string_view kStyle = R"(
+:root { color-scheme: light dark; --grid: #d8dce1; --s0: #1f6fc4; --s1: #c9591b; }
+@media (prefers-color-scheme: dark) { :root { --grid: #3a3f46; --s0: #6db1f7; --s1: #f5a15f; } }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 46rem; margin: 2rem auto; padding: 0 1rem; }
+h1 { font-size: 1.5rem; overflow-wrap: anywhere; } h2 { font-size: 1.1rem; margin: 1.5rem 0 0; }
+svg { width: 100%; font-size: 13px; } svg text { fill: currentColor; }
+svg line { stroke: var(--grid); } svg polyline { fill: none; stroke-width: 2; stroke-linejoin: round; }
+)";
+
+constexpr double kWidth = 720;
+constexpr double kHeight = 300;
+
+// From data to pixels, over a range that ends on round ticks.
+class Axis {
+ public:
+  Axis(const std::vector<Series>& series, std::vector<double> Series::*values, double from,
+       double to)
+      : from_(from), to_(to) {
+    double low = INFINITY;
+    double high = -INFINITY;
+    bool whole = true;
+    for (const Series& line : series) {
+      for (const double x : line.*values) {
+        if (!std::isfinite(x)) continue;
+        low = std::min(low, x);
+        high = std::max(high, x);
+        whole = whole && x == std::floor(x);
+      }
+    }
+    if (low > high) low = high = 0;
+    const double rough = high > low ? (high - low) / 6 : 1;
+    const double decade = std::pow(10, std::floor(std::log10(rough)));
+    for (const double digit : {10, 5, 2, 1})
+      step_ = digit * decade >= rough ? digit * decade : step_;
+    if (whole) step_ = std::max(step_, 1.0);
+    first_ = std::floor(low / step_);
+    steps_ = std::max(1, static_cast<int>(std::ceil(high / step_) - first_));
+  }
+
+  [[nodiscard]] int steps() const { return steps_; }
+  [[nodiscard]] double tick(int index) const { return (first_ + index) * step_; }
+  double operator()(double x) const {
+    return from_ + (x / step_ - first_) / steps_ * (to_ - from_);
+  }
+
+ private:
+  double from_;
+  double to_;
+  double step_ = 1;
+  double first_ = 0;
+  int steps_ = 1;
+};
+
+std::string label(double x, double y, std::string_view anchor, std::string_view text) {
+  return fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)", x, y, anchor,
+                     escape_html(text));
+}
+
+}  // namespace
+
+std::string escape_html(std::string_view text) {
+  std::string result;
+  for (const char c : text) {
+    const bool special = std::string_view("&<>\"'").find(c) != std::string_view::npos;
+    result += special ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
+  }
+  return result;
+}
+
+std::string html_page(std::string_view title, std::string_view body) {
+  return fmt::format(
+      "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+      "<title>{0}</title>\n<style>{1}</style>\n<h1>{0}</h1>\n{2}</html>\n",
+      escape_html(title), kStyle, body);
+}
+
+std::string line_chart(std::string_view title, std::string_view x_label,
+                       const std::vector<Series>& series) {
+  constexpr double kLeft = 56;
+  constexpr double kRight = kWidth - 20;
+  const Axis x(series, &Series::x, kLeft, kRight);
+  const Axis y(series, &Series::y, kHeight - 44, 30);
+  std::string svg =
+      fmt::format("<h2>{0}</h2>\n<svg viewBox=\"0 0 {1} {2}\" role=\"img\" aria-label=\"{0}\">\n",
+                  escape_html(title), kWidth, kHeight);
+  for (int i = 0; i <= y.steps(); ++i) {
+    svg += fmt::format(R"(<line x1="{0}" x2="{1}" y1="{2:.1f}" y2="{2:.1f}"/>)", kLeft, kRight,
+                       y(y.tick(i)));
+    svg += label(kLeft - 8, y(y.tick(i)) + 4, "end", fmt::format("{:g}", y.tick(i)));
+  }
+  for (int i = 0; i <= x.steps(); ++i)
+    svg += label(x(x.tick(i)), kHeight - 24, "middle", fmt::format("{:g}", x.tick(i)));
+  svg += label((kLeft + kRight) / 2, kHeight - 4, "middle", x_label);
+
+  for (std::size_t index = 0; index < series.size(); ++index) {
+    const Series& line = series[index];
+    const double key = kLeft + 130 * static_cast<double>(index);
+    std::string points;
+    for (std::size_t i = 0; i < line.x.size(); ++i) {
+      if (std::isfinite(line.y[i]))
+        points += fmt::format("{:.1f},{:.1f} ", x(line.x[i]), y(line.y[i]));
+    }
+    if (line.x.size() == 1) points += points;  // With round caps, a dot
+    svg += fmt::format(
+        "\n<g style=\"stroke: var(--s{})\" stroke-linecap=\"round\"><polyline points=\"{}\"/>"
+        "<polyline points=\"{},10 {},10\"/></g>",
+        index % 2, points, key, key + 20);
+    svg += label(key + 26, 14, "start", line.name);
+  }
+  return svg + "\n</svg>\n";
+}
+
+}  // namespace kldiv::cli

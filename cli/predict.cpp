@@ -1,0 +1,133 @@
+// kldiv predict: a trained classifier's classes, probabilities and logits for each row.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <memory>
+#include <numeric>
+
+#include "commands.h"
+#include "dataset.h"
+#include "output.h"
+
+namespace kldiv::cli {
+namespace {
+
+struct CommandOptions : CommonOptions {
+  std::string model;
+  std::string data;
+  std::string output;
+  std::string logits;
+  std::string label;
+  std::vector<std::string> ignored;
+};
+
+struct Predictions {
+  std::vector<std::int64_t> classes;
+  std::vector<float> probabilities;
+};
+
+// An apostrophe keeps a spreadsheet from running the text as a formula.
+std::string csv_cell(const std::string& text) {
+  const bool numeric =
+      text.find_first_not_of("0123456789.", 1) == std::string::npos && text.size() > 1;
+  const bool formula =
+      text.find_first_of("=@\t\r") == 0 || (text.find_first_of("+-") == 0 && !numeric);
+  std::string cell = formula ? "'" : "";
+  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
+  return text.find_first_of(",;\"\t\r\n") == std::string::npos ? cell : '"' + cell + '"';
+}
+
+std::string to_csv(const Predictions& predictions, const std::vector<std::string>& classes) {
+  std::string text = "prediction";
+  std::vector<std::string> cells;
+  for (const std::string& name : classes) text += ',' + cells.emplace_back(csv_cell(name));
+  const float* probability = predictions.probabilities.data();
+  for (const std::int64_t predicted : predictions.classes) {
+    (text += '\n') += cells[static_cast<std::size_t>(predicted)];
+    for (std::size_t i = 0; i < classes.size(); ++i)
+      fmt::format_to(std::back_inserter(text), ",{}", *probability++);
+  }
+  return text + '\n';
+}
+
+void add_predictions(Json& json, const Predictions& predictions,
+                     const std::vector<std::string>& classes) {
+  const float* row = predictions.probabilities.data();
+  for (const std::int64_t predicted : predictions.classes) {
+    json["predictions"].push_back(classes[static_cast<std::size_t>(predicted)]);
+    json["probabilities"].push_back(std::vector<float>(row, row + classes.size()));
+    row += classes.size();
+  }
+}
+
+void run(const CommandOptions& options) {
+  const mlp::Model model = mlp::load(options.model);
+  const DataFile data(options.data);
+  check_outputs({options.output, options.logits}, {options.model, data.path()});
+  std::vector<std::size_t> taken = data.columns(options.ignored);
+  std::vector<std::int64_t> truth;
+  if (!options.label.empty())
+    truth =
+        class_indices(data, taken.emplace_back(data.column(options.label)), model.classes, false);
+
+  const std::vector<float> values = logits_for(model, data, taken);
+  const Shape shape{static_cast<std::int64_t>(data.rows()), std::ssize(model.classes)};
+  const Input model_logits = logits({values.data(), shape});
+  Predictions predictions{{}, std::vector<float>(values.size())};
+  normalize(model_logits, {predictions.probabilities.data(), shape});
+  for (auto row = values.begin(); row != values.end(); row += shape[1]) {
+    predictions.classes.push_back(std::max_element(row, row + shape[1]) - row);
+  }
+  if (!options.logits.empty()) write_npy(options.logits, model_logits.values);
+  if (!options.output.empty()) write_text(options.output, to_csv(predictions, model.classes));
+
+  Json json{{"rows", data.rows()}, {"classes", model.classes}};
+  std::vector<std::vector<std::string>> table{{"Rows", std::to_string(data.rows())}};
+  if (!truth.empty()) {
+    const std::vector<double> losses = kl(labels(truth), model_logits);
+    const auto rows = static_cast<double>(data.rows());
+    const double accuracy =
+        std::inner_product(truth.begin(), truth.end(), predictions.classes.begin(), 0.0,
+                           std::plus(), std::equal_to()) /
+        rows;
+    const double loss = std::accumulate(losses.begin(), losses.end(), 0.0) / rows;
+    json.update({{"accuracy", accuracy}, {"loss", json_number(loss)}});
+    table.push_back({"Accuracy", fmt::format("{:.4g}%", 100 * accuracy)});
+    table.push_back({"Loss", number(loss) + " nats"});
+  }
+  for (const std::string& path : {options.output, options.logits}) {
+    if (!path.empty()) table.push_back({"Saved", path});
+  }
+  if (options.json) {
+    add_predictions(json, predictions, model.classes);
+    print_json(json);
+  } else if (table.size() > 1) {
+    print_table(table);
+  } else {
+    fmt::print("{}", to_csv(predictions, model.classes));
+  }
+}
+
+}  // namespace
+
+void add_predict(CLI::App& app) {
+  const auto options = std::make_shared<CommandOptions>();
+  CLI::App& command =
+      *app.add_subcommand("predict", "Print a trained classifier's predictions, as CSV");
+  command.add_option("MODEL", options->model, "A file that kldiv train wrote")->required();
+  command.add_option("DATA", options->data, "A CSV file with the model's columns, or a .npy array")
+      ->required();
+  command.add_option("-o,--output", options->output, "Write the CSV to a file")->type_name("FILE");
+  command.add_option("--logits", options->logits, "Save the logits, for kldiv compare")
+      ->type_name("FILE.npy");
+  command.add_option("--label", options->label, "Score the model against this column")
+      ->type_name("COLUMN");
+  command.add_option("--ignore", options->ignored, "Columns of an array that are not features")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("A,B");
+  add_common_options(command, *options);
+  command.callback([options] { run(*options); });
+}
+
+}  // namespace kldiv::cli

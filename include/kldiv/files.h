@@ -1,0 +1,69 @@
+// Whole files: tables, arrays, and output that is written whole or not at all.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kldiv/array.h"
+
+namespace kldiv {
+
+/// A CSV file with a header, as people save it: see docs/formats.md.
+class Table {
+ public:
+  explicit Table(std::filesystem::path path);
+
+  [[nodiscard]] std::size_t rows() const { return lines_.size(); }
+  /// A column without a name, such as the index that pandas writes, has an empty one.
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+
+  /// The column of that name, in any letter case if none matches exactly.
+  [[nodiscard]] std::size_t column(std::string_view name) const;
+
+  /// Without its quotes and the spaces around it.
+  [[nodiscard]] std::string_view cell(std::size_t row, std::size_t column) const;
+
+  /// The given columns, row by row. Throws at the first cell that is not a finite number.
+  [[nodiscard]] std::vector<double> numbers(const std::vector<std::size_t>& columns) const;
+
+  /// Throws Error, naming the file, the line and the column.
+  [[noreturn]] void fail(std::size_t row, std::size_t column, std::string_view problem) const;
+
+ private:
+  std::filesystem::path path_;
+  char separator_ = ',';
+  std::vector<std::string> names_;
+  std::string text_;                 // Every cell, end to end
+  std::vector<std::uint32_t> ends_;  // 0, then where each cell ends
+  std::vector<std::uint32_t> lines_;
+};
+
+/// Whether `name` is a .npy or .safetensors file, or file:tensor, going by its first bytes.
+bool is_array_file(const std::string& name);
+
+/// All of such an array, dense. Integers become f64.
+struct Array {
+  explicit Array(const std::string& name);
+
+  [[nodiscard]] View view() const { return {bytes.data(), dtype, shape}; }
+  [[nodiscard]] double operator[](std::int64_t index) const;
+
+  std::filesystem::path path;
+  DType dtype{};
+  Shape shape;
+  std::vector<std::byte> bytes;
+};
+
+/// Throws if `path` cannot be written or is one of `inputs`, so that a long job can fail early.
+void check_output(const std::filesystem::path& path,
+                  const std::vector<std::filesystem::path>& inputs);
+
+void write_text(const std::filesystem::path& path, std::string_view text);
+
+/// For a dense view of f32 or f64.
+void write_npy(const std::filesystem::path& path, const View& array);
+
+}  // namespace kldiv

@@ -1,0 +1,110 @@
+#include "cpu/penalty.h"
+
+#include <algorithm>
+
+#include "cpu/dispatch.h"
+#include "cpu/threads.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/penalty.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/convert-inl.h"
+#include "math/penalty-inl.h"
+
+KLDIV_BEGIN_TARGET
+
+// A run of tokens: used where it lies if it can be, and otherwise through a buffer.
+template <class V>
+class TokenRun {
+  using T = Scalar<V>;
+
+ public:
+  static constexpr int kLength = 1024;
+
+  void select(std::int64_t first, int count) {
+    first_ = first;
+    count_ = count;
+  }
+
+  const T* read(const View& view) {
+    if (in_place(view)) return static_cast<const T*>(view.data) + first_;
+    std::fill(buffer_.begin() + count_, buffer_.end(), T{0});
+    widen(view.dtype, static_cast<const std::byte*>(view.data) + first_ * stride(view),
+          stride(view), count_, buffer_.data());
+    return buffer_.data();
+  }
+
+  T* begin_write(const MutableView& view) {
+    return in_place(view) ? static_cast<T*>(view.data) + first_ : buffer_.data();
+  }
+
+  void end_write(const MutableView& view) const {
+    if (in_place(view)) return;
+    narrow(buffer_.data(), count_, view.dtype,
+           static_cast<std::byte*>(view.data) + first_ * stride(view), stride(view));
+  }
+
+ private:
+  static std::int64_t stride(const auto& view) { return view.strides[0] * size_of(view.dtype); }
+
+  bool in_place(const auto& view) const {
+    return view.dtype == kDTypeOf<T> && view.strides[0] == 1 && count_ % kLanes<V> == 0;
+  }
+
+  std::array<T, kLength> buffer_;
+  std::int64_t first_ = 0;
+  int count_ = 0;
+};
+
+template <class V>
+void penalties_in(const View& logp, const View& logp_ref, const MutableView& values,
+                  const PenaltyOptions& options, const std::optional<MutableView>& gradient,
+                  std::int64_t first, std::int64_t end) {
+  std::array<TokenRun<V>, 5> runs;
+  for (; first < end; first += TokenRun<V>::kLength) {
+    const auto count = static_cast<int>(std::min<std::int64_t>(TokenRun<V>::kLength, end - first));
+    for (TokenRun<V>& run : runs) run.select(first, count);
+    const auto* const own = runs[0].read(logp);
+    const auto* const reference = runs[1].read(logp_ref);
+    const auto* const old = options.logp_old ? runs[2].read(*options.logp_old) : own;
+    auto* const value_out = runs[3].begin_write(values);
+    auto* const gradient_out = gradient ? runs[4].begin_write(*gradient) : nullptr;
+    const PenaltyForm form{options.estimator, options.logp_old.has_value(), options.plain_gradient,
+                           options.clamp};
+    for (int i = 0; i < count; i += kLanes<V>) {
+      const Penalty<V> result =
+          penalty(load<V>(own + i), load<V>(reference + i), load<V>(old + i), form);
+      store(result.value, value_out + i);
+      if (gradient_out != nullptr) store(result.gradient, gradient_out + i);
+    }
+    runs[3].end_write(values);
+    if (gradient) runs[4].end_write(*gradient);
+  }
+}
+
+void penalties(const View& logp, const View& logp_ref, const MutableView& values,
+               const PenaltyOptions& options, const std::optional<MutableView>& gradient) {
+  constexpr std::int64_t kShare = 32768;
+  const bool wide =
+      logp.dtype == DType::f64 || logp_ref.dtype == DType::f64 || values.dtype == DType::f64;
+  const auto kernel = wide ? penalties_in<Lanes<double>> : penalties_in<Lanes<float>>;
+  const std::int64_t tokens = logp.shape[0];
+  cpu::parallel_for((tokens + kShare - 1) / kShare, cpu::available_threads(), [&](std::int64_t i) {
+    kernel(logp, logp_ref, values, options, gradient, i * kShare,
+           std::min(tokens, (i + 1) * kShare));
+  });
+}
+
+KLDIV_END_TARGET
+
+#if HWY_ONCE
+void kldiv::cpu::run_penalty(const View& logp, const View& logp_ref, const MutableView& values,
+                             const PenaltyOptions& options,
+                             const std::optional<MutableView>& gradient) {
+  constexpr PerInstructionSet<decltype(&run_penalty)> kKernels =
+      KLDIV_FOR_EACH_INSTRUCTION_SET(penalties);
+  kKernels[active_index()](logp, logp_ref, values, options, gradient);
+}
+#endif

@@ -1,0 +1,115 @@
+#include "kldiv/penalty.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/penalty.h"
+
+namespace kldiv {
+namespace {
+
+template <class Void>
+void check_tokens(const BasicView<Void>& view, std::string_view name, const View& logp) {
+  if (view.shape.size() != 1 || view.strides.size() != 1 || view.shape != logp.shape ||
+      view.dtype == DType::i64) {
+    throw Error(
+        fmt::format("kl_penalty: {} must be floats on one axis, as many as logp's, but is {} "
+                    "of shape {}.",
+                    name, name_of(view.dtype), to_string(view.shape)));
+  }
+}
+
+void require_positive(std::string_view operation, std::string_view name, double value) {
+  if (value > 0 && std::isfinite(value)) return;
+  throw Error(
+      fmt::format("{}: {} must be positive and finite, but is {}.", operation, name, value));
+}
+
+}  // namespace
+
+Estimator parse_estimator(std::string_view name) {
+  if (name == "k1") return Estimator::k1;
+  if (name == "k2") return Estimator::k2;
+  if (name == "k3") return Estimator::k3;
+  throw Error(fmt::format("estimator must be k1, k2 or k3, but is {:?}.", name));
+}
+
+void kl_penalty(const View& logp, const View& logp_ref, const MutableView& values,
+                const PenaltyOptions& options, const std::optional<MutableView>& gradient) {
+  check_tokens(logp, "logp", logp);
+  check_tokens(logp_ref, "logp_ref", logp);
+  check_tokens(values, "values", logp);
+  if (options.logp_old) check_tokens(*options.logp_old, "logp_old", logp);
+  if (gradient) check_tokens(*gradient, "gradient", logp);
+  if (!(options.clamp > 0)) {
+    throw Error(fmt::format("kl_penalty: clamp must be positive, but is {}.", options.clamp));
+  }
+  cpu::run_penalty(logp, logp_ref, values, options, gradient);
+}
+
+void shape_rewards(std::span<double> penalties, std::span<const double> rewards, double beta,
+                   std::span<const bool> mask) {
+  if (beta != 0) require_positive("shape_rewards", "beta", beta);
+  const std::size_t tokens = rewards.empty() ? 0 : penalties.size() / rewards.size();
+  if (tokens * rewards.size() != penalties.size() ||
+      (!mask.empty() && mask.size() != penalties.size())) {
+    throw Error(fmt::format("shape_rewards: {} rewards and a mask of {} do not fit {} penalties.",
+                            rewards.size(), mask.size(), penalties.size()));
+  }
+  for (std::size_t sequence = 0; sequence < rewards.size(); ++sequence) {
+    double* last = nullptr;
+    for (std::size_t i = sequence * tokens; i < (sequence + 1) * tokens; ++i) {
+      const bool counted = mask.empty() || mask[i];
+      penalties[i] = counted && beta > 0 ? 0 - beta * penalties[i] : 0;
+      if (counted) last = &penalties[i];
+    }
+    if (last == nullptr) {
+      throw Error(
+          fmt::format("shape_rewards: sequence {} has no token to take its reward.", sequence));
+    }
+    *last += rewards[sequence];
+  }
+}
+
+AdaptiveBeta::AdaptiveBeta(double beta, double target, double horizon)
+    : beta_(beta), target_(target), horizon_(horizon) {
+  require_positive("AdaptiveBeta", "beta", beta);
+  require_positive("AdaptiveBeta", "target", target);
+  require_positive("AdaptiveBeta", "horizon", horizon);
+}
+
+double AdaptiveBeta::update(double kl, double steps) {
+  if (std::isnan(kl) || !(steps >= 0 && steps <= horizon_)) {
+    throw Error(
+        fmt::format("AdaptiveBeta: kl must be a number and steps from 0 to the horizon, but "
+                    "they are {} and {}.",
+                    kl, steps));
+  }
+  return beta_ *= 1 + std::clamp(kl / target_ - 1, -0.2, 0.2) * steps / horizon_;
+}
+
+std::vector<double> optimal_policy(const Input& reference, const View& rewards, double beta) {
+  require_positive("optimal_policy", "beta", beta);
+  const Shape& shape = rewards.shape;
+  for (const View* view : {&reference.values, &rewards}) {
+    if (view->dtype != DType::f64 || view->shape != shape ||
+        view->strides != dense_strides(shape)) {
+      throw Error("optimal_policy: the reference and the rewards must be dense f64 of one shape.");
+    }
+  }
+  entropy(reference);  // Checks its rows.
+  const auto* const stored = static_cast<const double*>(reference.values.data);
+  const auto* const reward = static_cast<const double*>(rewards.data);
+  std::vector<double> tilted(static_cast<std::size_t>(element_count(shape)));
+  for (std::size_t i = 0; i < tilted.size(); ++i) {
+    tilted[i] =
+        (reference.kind == Kind::logits ? stored[i] : std::log(stored[i])) + reward[i] / beta;
+  }
+  std::vector<double> policy(tilted.size());
+  normalize(logits({tilted.data(), shape}), {policy.data(), shape});
+  return policy;
+}
+
+}  // namespace kldiv

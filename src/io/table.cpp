@@ -1,0 +1,188 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <mutex>
+#include <set>
+
+#include "cpu/threads.h"
+#include "io/csv.h"
+#include "io/file.h"
+#include "kldiv/files.h"
+
+namespace kldiv {
+namespace {
+
+constexpr std::size_t kNowhere = std::numeric_limits<std::size_t>::max();
+
+std::string read_text(const std::filesystem::path& path) {
+  const io::InputFile file(path);
+  if (file.size() >= std::numeric_limits<std::uint32_t>::max()) {
+    io::fail(path, "is above the limit of 4 GiB for a CSV file. Save it as .npy.");
+  }
+  if (file.read(0, std::min<std::int64_t>(file.size(), 4096)).find('\0') != std::string::npos) {
+    io::fail(path, "is not UTF-8 text. Save it as CSV in UTF-8.");
+  }
+  const std::int64_t start = file.size() >= 3 && file.read(0, 3) == "\xef\xbb\xbf" ? 3 : 0;
+  return file.read(start, file.size() - start);
+}
+
+bool same_letters(std::string_view x, std::string_view y) {
+  return std::equal(x.begin(), x.end(), y.begin(), y.end(), [](unsigned char a, unsigned char b) {
+    return std::tolower(a) == std::tolower(b);
+  });
+}
+
+// NaN unless all of the text is a number, with a point or a comma as its decimal mark.
+double to_number(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  double x = NAN;
+  const char* const end = text.data() + text.size();
+  const char* const stop = std::from_chars(text.data(), end, x).ptr;
+  if (stop == end) return x;
+  if (*stop != ',' && *text.data() != '-') return NAN;
+  std::string pointed(text);
+  std::replace(pointed.begin(), pointed.end(), ',', '.');
+  const char* const pointed_end = pointed.data() + pointed.size();
+  return std::from_chars(pointed.data(), pointed_end, x).ptr == pointed_end ? x : NAN;
+}
+
+// As in 1,234 or 12.500, where the mark could separate thousands.
+bool could_be_thousands(std::string_view text, std::size_t mark) {
+  const std::size_t first = text.find_first_not_of("+-");
+  return text.size() == mark + 4 && mark > first && mark - first <= 3 && text[first] != '0' &&
+         text.find_first_of("eE") == std::string_view::npos;
+}
+
+// The first cell that has each decimal mark, and whether any shows that the comma is one.
+struct Marks {
+  void note(std::string_view text, std::size_t cell) {
+    for (std::size_t i = 0; i < text.size(); ++i) {
+      if (text[i] == '.') point = std::min(point, cell);
+      if (text[i] != ',') continue;
+      comma = std::min(comma, cell);
+      decimal_comma = decimal_comma || !could_be_thousands(text, i);
+    }
+  }
+
+  std::size_t point = kNowhere;
+  std::size_t comma = kNowhere;
+  bool decimal_comma = false;
+};
+
+}  // namespace
+
+Table::Table(std::filesystem::path path) : path_(std::move(path)) {
+  const std::string text = read_text(path_);
+  const io::CsvLayout layout = io::guess_layout(text);
+  separator_ = layout.separator;
+  io::CsvScanner scanner(text, separator_);
+  std::size_t width = 0;
+  for (std::size_t i = 0; i <= layout.title_records; ++i) {
+    text_.clear();
+    ends_.assign(1, 0);
+    width = scanner.next(text_, ends_);
+  }
+  for (std::size_t i = 0; i < width; ++i)
+    names_.push_back(text_.substr(ends_[i], ends_[i + 1] - ends_[i]));
+  while (!names_.empty() && names_.back().empty()) names_.pop_back();
+  std::set<std::string_view> seen;
+  for (const std::string& name : names_) {
+    if (!name.empty() && !seen.insert(name).second) {
+      io::fail(path_, fmt::format("the header, on line {}, has {:?} twice.", scanner.line(), name));
+    }
+  }
+
+  text_.clear();
+  text_.reserve(text.size());
+  ends_.assign(1, 0);
+  while ((width = scanner.next(text_, ends_)) > 0) {
+    // Empty cells past the last column come from a separator at the end of each line.
+    const std::size_t kept = ends_.size() - width + names_.size();
+    if (width < names_.size() || ends_[kept - 1] != ends_.back()) {
+      io::fail(path_, fmt::format("line {} has {} cell{}, but the header has {}.", scanner.line(),
+                                  width, width == 1 ? "" : "s", names_.size()));
+    }
+    ends_.resize(kept);
+    lines_.push_back(scanner.line());
+  }
+  if (scanner.unclosed_quote())
+    io::fail(path_, fmt::format("a quote on line {} is never closed.", scanner.line()));
+  if (lines_.empty()) io::fail(path_, "must have a header and at least one row below it.");
+}
+
+std::size_t Table::column(std::string_view name) const {
+  const auto alike = [name](const std::string& other) { return same_letters(name, other); };
+  auto found = std::find(names_.begin(), names_.end(), name);
+  if (found == names_.end() && std::count_if(names_.begin(), names_.end(), alike) == 1) {
+    found = std::find_if(names_.begin(), names_.end(), alike);
+  }
+  if (found != names_.end()) return static_cast<std::size_t>(found - names_.begin());
+  std::string some;
+  for (std::size_t i = 0; i < std::min<std::size_t>(names_.size(), 12); ++i) {
+    some += fmt::format("{}{:?}", i == 0 ? "" : ", ", names_[i].substr(0, 60));
+  }
+  io::fail(path_, fmt::format("has no column {:?}. Its header has {}{}.", name, some,
+                              names_.size() > 12 ? " and more" : ""));
+}
+
+std::string_view Table::cell(std::size_t row, std::size_t column) const {
+  const std::size_t index = row * names_.size() + column;
+  return std::string_view(text_).substr(ends_[index], ends_[index + 1] - ends_[index]);
+}
+
+void Table::fail(std::size_t row, std::size_t column, std::string_view problem) const {
+  io::fail(path_, fmt::format("line {}, column {:?}: {}", lines_[row], names_[column], problem));
+}
+
+std::vector<double> Table::numbers(const std::vector<std::size_t>& columns) const {
+  const std::size_t width = columns.size();
+  const std::size_t share = 65536 / (width + 1) + 1;
+  std::vector<double> values(rows() * width);
+  Marks marks;
+  std::mutex marks_mutex;
+  cpu::parallel_for(
+      static_cast<std::int64_t>((rows() + share - 1) / share), cpu::available_threads(),
+      [&](std::int64_t part) {
+        const std::size_t first = static_cast<std::size_t>(part) * share;
+        Marks own;
+        for (std::size_t row = first; row < std::min(rows(), first + share); ++row) {
+          for (std::size_t i = 0; i < width; ++i) {
+            const std::string_view text = cell(row, columns[i]);
+            values[row * width + i] = to_number(text);
+            if (!std::isfinite(values[row * width + i])) {
+              fail(row, columns[i],
+                   text.empty() ? "the number is missing."
+                                : fmt::format("{:?} is not a finite number.", text.substr(0, 60)));
+            }
+            own.note(text, row * width + i);
+          }
+        }
+        const std::scoped_lock lock(marks_mutex);
+        marks = {std::min(marks.point, own.point), std::min(marks.comma, own.comma),
+                 marks.decimal_comma || own.decimal_comma};
+      });
+
+  if (marks.comma == kNowhere) return values;
+  const std::size_t row = marks.comma / width;
+  const std::size_t column = columns[marks.comma % width];
+  if (marks.point != kNowhere) {
+    fail(row, column,
+         fmt::format("{:?} has a comma, but line {} has a point, in {:?}. Use one decimal mark, "
+                     "and none for thousands.",
+                     cell(row, column), lines_[marks.point / width],
+                     cell(marks.point / width, columns[marks.point % width])));
+  }
+  if (separator_ != ';' && !marks.decimal_comma) {
+    fail(row, column,
+         fmt::format("the comma in {:?} could mark decimals or thousands. Use a point for "
+                     "decimals, and nothing for thousands.",
+                     cell(row, column)));
+  }
+  return values;
+}
+
+}  // namespace kldiv

@@ -1,0 +1,104 @@
+// A model as safetensors, with the names and shapes of torch.nn.Sequential(Linear, ReLU, ...,
+// Linear).
+#include <fmt/core.h>
+
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "io/safetensors.h"
+#include "kldiv/mlp.h"
+#include "mlp/checks.h"
+
+namespace kldiv::mlp {
+namespace {
+
+constexpr const char* kFormat = "kldiv-mlp";
+constexpr const char* kVersion = "1";
+
+std::string tensor_name(std::size_t layer, std::string_view part) {
+  return fmt::format("{}.{}", 2 * layer, part);
+}
+
+std::vector<float> transposed(const std::vector<float>& matrix, std::size_t rows) {
+  const std::size_t columns = matrix.size() / rows;
+  std::vector<float> result(matrix.size());
+  for (std::size_t i = 0; i < matrix.size(); ++i)
+    result[i % columns * rows + i / columns] = matrix[i];
+  return result;
+}
+
+template <class T>
+std::vector<T> read_tensor(const io::InputFile& file, const io::SafetensorsHeader& header,
+                           const std::string& name, std::int64_t rows = -1) {
+  const io::Tensor tensor = header.tensor(name);
+  const bool fits =
+      rows < 0 ? tensor.shape.size() == 1 : tensor.shape.size() == 2 && tensor.shape[0] == rows;
+  if (!fits || io::byte_count(tensor) == 0 ||
+      tensor.type.family != io::StoredType::Family::floating || tensor.type.size != sizeof(T)) {
+    io::fail(file.path(), fmt::format("tensor {} has the wrong type or shape for a model.", name));
+  }
+  const std::string bytes = file.read(tensor.offset, io::byte_count(tensor));
+  std::vector<T> values(bytes.size() / sizeof(T));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
+}
+
+}  // namespace
+
+void save(const Model& model, const std::filesystem::path& path) {
+  check_model(model);
+  std::vector<std::vector<float>> weights;
+  weights.reserve(model.layers.size());
+  std::vector<std::pair<std::string, View>> tensors{{"mean", model.mean}, {"scale", model.scale}};
+  for (std::size_t i = 0; i < model.layers.size(); ++i) {
+    const Layer<float>& layer = model.layers[i];
+    weights.push_back(transposed(layer.weights, static_cast<std::size_t>(layer.inputs())));
+    tensors.emplace_back(tensor_name(i, "weight"),
+                         View(weights.back().data(), {layer.outputs(), layer.inputs()}));
+    tensors.emplace_back(tensor_name(i, "bias"), layer.bias);
+  }
+  try {
+    io::write_safetensors(io::OutputFile(path, {}), tensors,
+                          {{"format", kFormat},
+                           {"version", kVersion},
+                           {"classes", nlohmann::json(model.classes).dump()},
+                           {"features", nlohmann::json(model.features).dump()}});
+  } catch (const nlohmann::json::type_error&) {
+    io::fail(path, "cannot be written: the names of classes and features must be UTF-8.");
+  }
+}
+
+Model load(const std::filesystem::path& path) {
+  const io::InputFile file(path);
+  if (!io::starts_like_safetensors(file)) io::fail(path, "is not a model that kldiv wrote.");
+  const io::SafetensorsHeader header(file);
+  if (header.metadata("format") != kFormat) io::fail(path, "is not a model that kldiv wrote.");
+  if (header.metadata("version") != kVersion) {
+    io::fail(path, fmt::format("is a model of version {}, but this kldiv reads version {}.",
+                               header.metadata("version"), kVersion));
+  }
+  Model model{{},
+              read_tensor<double>(file, header, "mean"),
+              read_tensor<double>(file, header, "scale"),
+              {},
+              {}};
+  for (std::size_t i = 0; i == 0 || header.has(tensor_name(i, "weight")); ++i) {
+    Layer<float>& layer = model.layers.emplace_back();
+    layer.bias = read_tensor<float>(file, header, tensor_name(i, "bias"));
+    layer.weights =
+        transposed(read_tensor<float>(file, header, tensor_name(i, "weight"), layer.outputs()),
+                   layer.bias.size());
+  }
+  try {
+    nlohmann::json::parse(header.metadata("classes")).get_to(model.classes);
+    nlohmann::json::parse(header.metadata("features")).get_to(model.features);
+    check_model(model);
+  } catch (const nlohmann::json::exception&) {
+    io::fail(path, "has no valid lists of classes and features in its metadata.");
+  } catch (const Error& error) {
+    io::fail(path, error.what());
+  }
+  return model;
+}
+
+}  // namespace kldiv::mlp
