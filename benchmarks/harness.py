@@ -1,9 +1,7 @@
 """Times kldiv beside its peers in one run, and prints the results as rows of a Markdown table."""
 
-import os
+import ctypes
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +28,7 @@ class Work:
     calls: dict[str, Call]
     error: Callable[[Any], float] | None = None
     notes: dict[str, str] = field(default_factory=dict)
+    weigh: bool = False  # Whether to give the memory that each call adds
 
 
 Suite = Callable[[Callable[[str], bool]], Iterator[Work]]
@@ -78,6 +77,9 @@ def report(work: Work) -> None:
         result = call()  # Also compiles and warms
         extras[name] = f", {work.error(result):.0e}" if work.error and name != READ else ""
         extras[name] += f", {work.notes[name]}" if name in work.notes else ""
+        if work.weigh:
+            extras[name] += f", {added_memory(call)}"
+            call()  # Takes back the pages that this gave up
     times = measure(work.calls)
     ours, read = times.pop("kldiv"), times.pop(READ, None)
     peers = sorted(times, key=times.__getitem__)
@@ -91,22 +93,14 @@ def report(work: Work) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def added_memory(function: str, *arguments: Any) -> str:
-    """How far the call that `module.function(*arguments)` returns lifts a fresh process's peak."""
-    module, name = function.split(".")
-    script = f"import harness, {module}; harness.print_added_memory({module}.{name}{arguments!r})"
-    environment = {key: value for key, value in os.environ.items() if "MALLOC_" not in key}
-    environment["MALLOC_MMAP_THRESHOLD_"] = "131072"  # Freed memory goes back at once.
-    command = [sys.executable, "-c", script]
-    return subprocess.check_output(command, cwd=Path(__file__).parent, env=environment, text=True)
+def added_memory(call: Call) -> str:
+    """How far a call lifts the process's resident memory."""
 
-
-def print_added_memory(call: Call) -> None:
     def kilobytes(field: str) -> int:
         return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
 
-    call()
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far
     before = kilobytes("VmRSS")
     call()
-    print(f"{(kilobytes('VmHWM') - before) * 1024 / 1e6:,.0f} MB", end="")
+    return f"{(kilobytes('VmHWM') - before) * 1024 / 1e6:,.0f} MB"

@@ -1,7 +1,6 @@
 """kldiv.torch, forward and backward."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import kldiv.torch
 import numpy as np
@@ -9,7 +8,7 @@ import peers
 import torch
 import torch.nn.functional as F
 from arrays import ROWS, VOCABULARY, logit_pair
-from harness import Call, Work, added_memory
+from harness import Call, Work
 from torch import Tensor
 
 TOKENS, WIDTH, CLASSES = 4096, 768, 50_257
@@ -74,6 +73,5 @@ def suite(wanted: Callable[[str], bool]) -> Iterator[Work]:
             continue
         torch.compiler.reset()
         contenders = ["kldiv", "PyTorch", "torch.compile"]
-        memory = partial(added_memory, "losses.step", loss)
-        notes = {x: memory(x, *shape) for x in contenders if "memory" in target}
-        yield Work(name, target, {x: step(loss, x, *shape) for x in contenders}, notes=notes)
+        calls = {contender: step(loss, contender, *shape) for contender in contenders}
+        yield Work(name, target, calls, weigh="memory" in target)

@@ -20,7 +20,7 @@ class Table {
   /// A column without a name, such as the index that pandas writes, has an empty one.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
 
-  /// The column of that name, in any letter case if none matches exactly.
+  /// The column of that name, or else the one that differs only in letter case and in _ for space.
   [[nodiscard]] std::size_t column(std::string_view name) const;
 
   /// Without its quotes and the spaces around it.

@@ -27,13 +27,15 @@ struct PenaltyOptions {
   /// every estimator. This asks for the derivative of the value as written instead, which for k3
   /// on-policy follows KL(π_ref‖π), and for k1 follows nothing.
   bool plain_gradient = false;
+  /// Multiplies each token's value and gradient. A weight of 0 gives 0, whatever the token.
+  std::optional<View> weights{};
   /// Limits |r| and |log w|.
   double clamp = std::numeric_limits<double>::infinity();
 };
 
-/// Writes each token's estimate, and perhaps its gradient in logp. All views have one axis, of the
+/// Writes each token's estimate, its gradient in logp, or both. All views have one axis, of the
 /// same length, and a floating-point dtype.
-void kl_penalty(const View& logp, const View& logp_ref, const MutableView& values,
+void kl_penalty(const View& logp, const View& logp_ref, const std::optional<MutableView>& values,
                 const PenaltyOptions& options = {},
                 const std::optional<MutableView>& gradient = {});
 

@@ -13,9 +13,10 @@ using Dense = nb::ndarray<T, nb::c_contig, nb::device::cpu>;
 
 void penalty(const Array& logp, const Array& logp_ref, const std::optional<Array>& logp_old,
              std::string_view estimator, bool plain_gradient, std::optional<double> clamp,
-             const MutableArray& values, const std::optional<MutableArray>& gradient) {
+             const std::optional<Array>& weights, const std::optional<MutableArray>& values,
+             const std::optional<MutableArray>& gradient) {
   const PenaltyOptions options{parse_estimator(estimator), view_of(logp_old), plain_gradient,
-                               clamp.value_or(PenaltyOptions().clamp)};
+                               view_of(weights), clamp.value_or(PenaltyOptions().clamp)};
   const nb::gil_scoped_release released;
   kl_penalty(view_of(logp), view_of(logp_ref), view_of(values), options, view_of(gradient));
 }
@@ -36,7 +37,8 @@ nb::object optimum(const Dense<const double>& reference, std::string_view kind,
 
 void bind_penalty(nb::module_& module) {
   module.def("kl_penalty", &penalty, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
-             nb::arg().none(), nb::arg().noconvert(), nb::arg().noconvert().none());
+             nb::arg().none(), nb::arg().none(), nb::arg().noconvert().none(),
+             nb::arg().noconvert().none());
   module.def("shape_rewards", &shape, nb::arg().noconvert(), nb::arg(), nb::arg(), nb::arg());
   module.def("optimal_policy", &optimum);
   nb::class_<AdaptiveBeta>(module, "AdaptiveBeta",

@@ -53,7 +53,8 @@ def kl_penalty(
     estimator: str,
     plain_gradient: bool,
     clamp: float | None,
-    values: NDArray[Any],
+    weights: NDArray[Any] | None,
+    values: NDArray[Any] | None,
     gradient: NDArray[Any] | None,
     /,
 ) -> None: ...

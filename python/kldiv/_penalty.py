@@ -18,11 +18,13 @@ def penalty_arrays(
     logp_ref: ArrayLike,
     logp_old: ArrayLike | None,
     estimator: str,
-    gradient: str | None,
+    gradient: str,
     clamp: float | None,
-) -> tuple[NDArray[Any], NDArray[Any] | None]:
-    """The values, and the gradients in the form asked for, if any."""
-    if gradient not in (None, "kl", "plain"):
+    wanted: tuple[bool, bool],
+    weights: ArrayLike | None = None,
+) -> list[Any]:
+    """The values and the gradients, each if it is wanted."""
+    if gradient not in ("kl", "plain"):
         raise ValueError(f'gradient must be "kl" or "plain", but is {gradient!r}.')
     arrays = [to_array(logp, "logits", "logp"), to_array(logp_ref, "logits", "logp_ref")]
     if logp_old is not None:
@@ -36,19 +38,13 @@ def penalty_arrays(
         )
     dtype = np.float64 if any(array.dtype == np.float64 for array in arrays) else np.float32
     own, reference, *old = (array.reshape(-1) for array in arrays)
-    values = np.empty(own.size, dtype)
-    slopes = np.empty(own.size, dtype) if gradient else None
+    outputs = [np.empty(own.size, dtype) if want else None for want in wanted]
+    factors = None if weights is None else to_array(weights, "counts", "weights").reshape(-1)
+    form = estimator, gradient == "plain", clamp
     _core.kl_penalty(
-        own,
-        reference,
-        old[0] if old else None,
-        estimator,
-        gradient == "plain",
-        clamp,
-        values,
-        slopes,
+        own, reference, old[0] if old else None, *form, factors, outputs[0], outputs[1]
     )
-    return values.reshape(shape), None if slopes is None else slopes.reshape(shape)
+    return [output.reshape(shape) for output in outputs if output is not None]
 
 
 def kl_penalty(
@@ -68,7 +64,7 @@ def kl_penalty(
             weighted by w = exp(logp − logp_old).
         clamp: Limits |r| and |log w|.
     """
-    return penalty_arrays(logp, logp_ref, logp_old, estimator, None, clamp)[0][()]
+    return penalty_arrays(logp, logp_ref, logp_old, estimator, "kl", clamp, (True, False))[0][()]
 
 
 def kl_penalty_and_grad(
@@ -85,8 +81,9 @@ def kl_penalty_and_grad(
     By default that is −w·r, whose expectation is the gradient of KL(π‖π_ref) for every estimator.
     "plain" differentiates the value as written, which for k3 on-policy follows KL(π_ref‖π).
     """
-    values, slopes = penalty_arrays(logp, logp_ref, logp_old, estimator, gradient or "", clamp)
-    assert slopes is not None
+    values, slopes = penalty_arrays(
+        logp, logp_ref, logp_old, estimator, gradient, clamp, (True, True)
+    )
     return values[()], slopes[()]
 
 

@@ -48,14 +48,14 @@ class LongRow {
                   [](Wide x, Wide y) { return x + y; });
   }
 
-  template <class F>
-  void write(std::size_t side, const F& f) const {
+  template <class... F>
+  void write(std::size_t side, const F&... f) const {
     if (task_->exchange != nullptr && *reductions_ > task_->exchange->known.size()) return;
     const std::size_t stored_side = swapped_ ? 1 - side : side;
     for_each_segment([&](std::int64_t segment) {
       for_each_block(segment, [&](Stage<V>& stage, std::int64_t first, int count) {
         const Tile<V> tile = stage.block(row_, first, count);
-        oriented(tile).write(side, f);
+        oriented(tile).write(side, f...);
         stage.finish_block(stored_side, row_, first, count);
       });
     });

@@ -59,36 +59,38 @@ class TokenRun {
 };
 
 template <class V>
-void penalties_in(const View& logp, const View& logp_ref, const MutableView& values,
+void penalties_in(const View& logp, const View& logp_ref, const std::optional<MutableView>& values,
                   const PenaltyOptions& options, const std::optional<MutableView>& gradient,
                   std::int64_t first, std::int64_t end) {
-  std::array<TokenRun<V>, 5> runs;
+  std::array<TokenRun<V>, 6> runs;
   for (; first < end; first += TokenRun<V>::kLength) {
     const auto count = static_cast<int>(std::min<std::int64_t>(TokenRun<V>::kLength, end - first));
     for (TokenRun<V>& run : runs) run.select(first, count);
     const auto* const own = runs[0].read(logp);
     const auto* const reference = runs[1].read(logp_ref);
     const auto* const old = options.logp_old ? runs[2].read(*options.logp_old) : own;
-    auto* const value_out = runs[3].begin_write(values);
+    auto* const value_out = values ? runs[3].begin_write(*values) : nullptr;
+    const auto* const weights = options.weights ? runs[5].read(*options.weights) : nullptr;
     auto* const gradient_out = gradient ? runs[4].begin_write(*gradient) : nullptr;
     const PenaltyForm form{options.estimator, options.logp_old.has_value(), options.plain_gradient,
                            options.clamp};
     for (int i = 0; i < count; i += kLanes<V>) {
       const Penalty<V> result =
           penalty(load<V>(own + i), load<V>(reference + i), load<V>(old + i), form);
-      store(result.value, value_out + i);
-      if (gradient_out != nullptr) store(result.gradient, gradient_out + i);
+      const V weight = weights == nullptr ? V(1) : load<V>(weights + i);
+      if (value_out != nullptr) store(weighted(weight, result.value), value_out + i);
+      if (gradient_out != nullptr) store(weighted(weight, result.gradient), gradient_out + i);
     }
-    runs[3].end_write(values);
+    if (values) runs[3].end_write(*values);
     if (gradient) runs[4].end_write(*gradient);
   }
 }
 
-void penalties(const View& logp, const View& logp_ref, const MutableView& values,
+void penalties(const View& logp, const View& logp_ref, const std::optional<MutableView>& values,
                const PenaltyOptions& options, const std::optional<MutableView>& gradient) {
   constexpr std::int64_t kShare = 32768;
-  const bool wide =
-      logp.dtype == DType::f64 || logp_ref.dtype == DType::f64 || values.dtype == DType::f64;
+  const bool wide = logp.dtype == DType::f64 || logp_ref.dtype == DType::f64 ||
+                    (options.logp_old && options.logp_old->dtype == DType::f64);
   const auto kernel = wide ? penalties_in<Lanes<double>> : penalties_in<Lanes<float>>;
   const std::int64_t tokens = logp.shape[0];
   cpu::parallel_for((tokens + kShare - 1) / kShare, cpu::available_threads(), [&](std::int64_t i) {
@@ -100,7 +102,8 @@ void penalties(const View& logp, const View& logp_ref, const MutableView& values
 KLDIV_END_TARGET
 
 #if HWY_ONCE
-void kldiv::cpu::run_penalty(const View& logp, const View& logp_ref, const MutableView& values,
+void kldiv::cpu::run_penalty(const View& logp, const View& logp_ref,
+                             const std::optional<MutableView>& values,
                              const PenaltyOptions& options,
                              const std::optional<MutableView>& gradient) {
   constexpr PerInstructionSet<decltype(&run_penalty)> kKernels =

@@ -5,7 +5,7 @@
 namespace kldiv::cpu {
 
 // kl_penalty, on checked arguments.
-void run_penalty(const View& logp, const View& logp_ref, const MutableView& values,
+void run_penalty(const View& logp, const View& logp_ref, const std::optional<MutableView>& values,
                  const PenaltyOptions& options, const std::optional<MutableView>& gradient);
 
 }  // namespace kldiv::cpu

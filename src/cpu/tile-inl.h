@@ -65,16 +65,17 @@ struct Tile {
   }
 
   // Stores to the gradient of one side.
-  template <class F>
-  [[gnu::noinline]] void write(std::size_t side, const F& shared_f) const {
-    const F f = shared_f;  // The compiler knows that no store changes these copies.
-    const Tile tile = *this;
+  template <class... F>
+  [[gnu::noinline]] void write(std::size_t side, const F&... shared_f) const {
+    const Tile tile = *this;  // The compiler knows that no store changes these copies.
     const Stream<T> to = out[side];
-    for (int i = 0; i < tile.steps; ++i) {
-      tile.prefetch(i);
+    const auto put = [&](int i, V x) KLDIV_LAMBDA {
       prefetch_lines<true>(reinterpret_cast<std::uintptr_t>(tile.place(to, i)) + 2048);
-      store(f(tile.at(0, i), tile.at(1, i)), tile.place(to, i));
-    }
+      store(x, tile.place(to, i));
+    };
+    [&](const F... f) KLDIV_LAMBDA {
+      for (int start = 0; start < tile.steps; start += kRun) tile.run(start, put, f...);
+    }(shared_f...);
   }
 
   template <class K>

@@ -36,11 +36,12 @@ Estimator parse_estimator(std::string_view name) {
   throw Error(fmt::format("estimator must be k1, k2 or k3, but is {:?}.", name));
 }
 
-void kl_penalty(const View& logp, const View& logp_ref, const MutableView& values,
+void kl_penalty(const View& logp, const View& logp_ref, const std::optional<MutableView>& values,
                 const PenaltyOptions& options, const std::optional<MutableView>& gradient) {
   check_tokens(logp, "logp", logp);
   check_tokens(logp_ref, "logp_ref", logp);
-  check_tokens(values, "values", logp);
+  if (values) check_tokens(*values, "values", logp);
+  if (options.weights) check_tokens(*options.weights, "weights", logp);
   if (options.logp_old) check_tokens(*options.logp_old, "logp_old", logp);
   if (gradient) check_tokens(*gradient, "gradient", logp);
   if (!(options.clamp > 0)) {

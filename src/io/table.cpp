@@ -30,10 +30,11 @@ std::string read_text(const std::filesystem::path& path) {
   return file.read(start, file.size() - start);
 }
 
+// "Sepal Length" and "sepal_length" are spelled alike.
 bool same_letters(std::string_view x, std::string_view y) {
-  return std::equal(x.begin(), x.end(), y.begin(), y.end(), [](unsigned char a, unsigned char b) {
-    return std::tolower(a) == std::tolower(b);
-  });
+  const auto plain = [](unsigned char c) { return c == '_' ? ' ' : std::tolower(c); };
+  return std::equal(x.begin(), x.end(), y.begin(), y.end(),
+                    [&](unsigned char a, unsigned char b) { return plain(a) == plain(b); });
 }
 
 // NaN unless all of the text is a number, with a point or a comma as its decimal mark.

@@ -1,8 +1,8 @@
 // The divergences and their gradients, as passes over the classes of some rows.
 //
 // `rows.max(f)` and `rows.sum(f)` reduce f(a, b) over each row's stored values, and `rows.write(i,
-// f)` stores it as the gradient of side i. `rows.sum(f, g)` sums g(f(a, b)). `state` is that of the
-// whole row. Results are in nats.
+// f)` stores it as the gradient of side i. Given f and g, these two take g(f(a, b)). `state` is
+// that of the whole row. Results are in nats.
 #if defined(KLDIV_MATH_MEASURES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KLDIV_MATH_MEASURES_INL_H
 #undef KLDIV_MATH_MEASURES_INL_H
@@ -181,8 +181,8 @@ KLDIV_INLINE V write_centred_scores(const Rows& rows, V p_mass, V factor, const 
   });
   const V mean = sum / total_weight;
   const Rescaling<V> rescaled(total_weight, factor);
-  rows.write(0, [=](V a, V b) KLDIV_LAMBDA {
-    const auto [u, h] = score(prepare(a, b));
+  rows.write(0, prepare, [=](const auto& prepared) KLDIV_LAMBDA {
+    const auto [u, h] = score(prepared);
     return rescaled(u * (h - mean));
   });
   return mean;

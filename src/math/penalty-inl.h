@@ -30,6 +30,12 @@ KLDIV_INLINE V log_quotient(V x, V y) {
   return select(x == y, V(0), x - y);
 }
 
+// 0·anything = 0.
+template <class V>
+KLDIV_INLINE V weighted(V weight, V x) {
+  return select(weight == V(0), V(0), weight * x);
+}
+
 // PenaltyOptions, without the arrays.
 struct PenaltyForm {
   Estimator estimator;
@@ -57,13 +63,12 @@ KLDIV_INLINE Penalty<V> penalty(V logp, V logp_ref, V logp_old, PenaltyForm form
     log_w = limited(free_log_w, limit);
     w = exponential(log_w);
   }
-  const auto weighted = [w](V x) KLDIV_LAMBDA { return select(w == V(0), V(0), w * x); };
 
-  const V minus_wr = weighted(V(0) - r);
+  const V minus_wr = weighted(w, V(0) - r);
   V value = minus_wr;
   V slope = w;  // w times the estimator's derivative in logp
   if (form.estimator == Estimator::k2) {
-    value = weighted(V(0.5) * r * r);
+    value = weighted(w, V(0.5) * r * r);
     slope = minus_wr;
   } else if (form.estimator == Estimator::k3) {
     Element<V> e = from_log_ratio(w, r);

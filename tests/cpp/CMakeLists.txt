@@ -7,6 +7,7 @@ add_executable(kldiv_tests
   divergence_test.cpp
   formats_test.cpp
   layout_test.cpp
+  training_test.cpp
 )
 target_include_directories(kldiv_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(kldiv_tests PRIVATE KLDIV_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,9 +1,6 @@
 #include "kldiv/compare.h"
 
-#include <unistd.h>
-
 #include <cmath>
-#include <fstream>
 
 #include "io/npy.h"
 #include "support.h"
@@ -27,30 +24,16 @@ TEST_P(Compare, Gpt2Sample) {
   EXPECT_EQ(progress, 1);
 }
 
-// Every prefix of a file, and each of its bytes changed, gives a report or an Error.
-void check_damage(const std::string& whole) {
-  const std::string path = testing::TempDir() + "kldiv-damaged-" + std::to_string(getpid());
-  const auto outcome = [&](const std::string& bytes) {
-    std::ofstream(path, std::ios::binary) << bytes;
-    return error_of([&] { compare({path}, {{path}}); });
-  };
-  EXPECT_EQ(outcome(whole), "no error");
-  for (std::size_t i = 0; i < whole.size(); ++i) {
-    EXPECT_TRUE(outcome(whole.substr(0, i)).starts_with(path)) << i;
-    for (const char other : {'\0', '9', '\xff'}) {
-      const std::string message = outcome(std::string(whole).replace(i, 1, 1, other));
-      EXPECT_TRUE(message == "no error" || message.starts_with(path)) << message;
-    }
-  }
-  std::filesystem::remove(path);
+void check_array_damage(const std::string& whole) {
+  check_damage(whole, [](const std::string& path) { compare({path}, {{path}}); });
 }
 
 TEST(DamagedFiles, AreNamed) {
   using namespace std::string_literals;
   const std::string data = "\0\0\0\0\0\0\x80\xbf"s;  // 0 and -1
-  check_damage(io::npy_header(DType::f32, {1, 2}) + data);
+  check_array_damage(io::npy_header(DType::f32, {1, 2}) + data);
   const std::string table = R"({"x":{"dtype":"F32","shape":[1,2],"data_offsets":[0,8]}})";
-  check_damage(static_cast<char>(table.size()) + std::string(7, '\0') + table + data);
+  check_array_damage(static_cast<char>(table.size()) + std::string(7, '\0') + table + data);
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <filesystem>
+#include <fstream>
 #include <random>
 #include <string>
 #include <vector>
@@ -69,6 +71,46 @@ std::string error_of(const F& f) {
     return error.what();
   }
   return "no error";
+}
+
+class TemporaryFile {
+ public:
+  TemporaryFile() = default;
+  TemporaryFile(const TemporaryFile&) = delete;
+  TemporaryFile& operator=(const TemporaryFile&) = delete;
+  ~TemporaryFile() { static_cast<void>(std::remove(path_.c_str())); }
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  std::string path_ = testing::TempDir() + "kldiv-" + std::to_string(std::random_device()());
+};
+
+inline std::string read_whole(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+// A file with a byte changed is read, or gives an Error that names it. So does a prefix of text;
+// any other prefix must give the Error.
+template <class Read>
+void check_damage(const std::string& whole, const Read& read, bool text = false) {
+  const TemporaryFile file;
+  const auto outcome = [&](const std::string& bytes) {
+    std::filesystem::remove(file.path());
+    std::ofstream(file.path(), std::ios::binary) << bytes;
+    return error_of([&] { read(file.path()); });
+  };
+  EXPECT_EQ(outcome(whole), "no error");
+  for (std::size_t i = 0; i < whole.size(); ++i) {
+    EXPECT_TRUE(text || outcome(whole.substr(0, i)).starts_with(file.path())) << i;
+    std::vector<std::string> variants{whole.substr(0, i)};
+    for (const char other : {'\0', '9', '"', '\xff'}) variants.emplace_back(whole)[i] = other;
+    for (const std::string& variant : variants) {
+      const std::string error = outcome(variant);
+      EXPECT_TRUE(error == "no error" || error.starts_with(file.path())) << i << ": " << error;
+    }
+  }
 }
 
 }  // namespace kldiv::test

@@ -100,7 +100,7 @@ def test_nan_stays_nan():
 
 def test_operators():
     logp, ref = -torch.rand(2, 3, 5)
-    torch.library.opcheck(torch.ops.kldiv.penalty, (logp, ref, None, "k3", "kl", None))
+    torch.library.opcheck(torch.ops.kldiv.penalty, (logp, ref, None, None, "k3", "kl", None))
     torch.library.opcheck(
         torch.ops.kldiv.shaped_rewards, (torch.ones(3), logp, ref, 0.1, None, "k1")
     )

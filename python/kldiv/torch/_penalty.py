@@ -10,31 +10,40 @@ from kldiv._penalty import Estimator, GradientForm
 from kldiv.torch._autograd import refuse_second_derivatives
 
 
-def _penalty_and_slope(
+def _penalty_pass(
     logp: Tensor,
     logp_ref: Tensor,
     logp_old: Tensor | None,
+    upstream: Tensor | None,
     estimator: str,
     gradient: str,
     clamp: float | None,
-) -> tuple[Tensor, Tensor]:
-    values, slopes = _penalty.penalty_arrays(logp, logp_ref, logp_old, estimator, gradient, clamp)
-    return torch.from_numpy(values), torch.from_numpy(slopes)
+) -> Tensor:
+    """The values, or with `upstream` its product with their gradient."""
+    wanted = upstream is None, upstream is not None
+    form = estimator, gradient, clamp
+    (result,) = _penalty.penalty_arrays(logp, logp_ref, logp_old, *form, wanted, upstream)
+    return torch.from_numpy(result)
 
 
-penalty_op = torch.library.custom_op("kldiv::penalty", _penalty_and_slope, mutates_args=())
+penalty_op = torch.library.custom_op("kldiv::penalty", _penalty_pass, mutates_args=())
 
 
 def _like(logp: Tensor, *others: Tensor | None) -> Tensor:
     wide = any(x is not None and x.dtype == torch.float64 for x in (logp, *others))
-    return torch.empty(
-        logp.shape, dtype=torch.float64 if wide else torch.float32, device=logp.device
-    )
+    result: Tensor = logp.new_empty(logp.shape, dtype=torch.float64 if wide else torch.float32)
+    return result
 
 
 @penalty_op.register_fake
-def _(logp: Tensor, logp_ref: Tensor, logp_old: Tensor | None, *_: Any) -> tuple[Tensor, Tensor]:
-    return _like(logp, logp_ref, logp_old), _like(logp, logp_ref, logp_old)
+def _(logp: Tensor, logp_ref: Tensor, logp_old: Tensor | None, *_: Any) -> Tensor:
+    return _like(logp, logp_ref, logp_old)
+
+
+def _run(*arguments: Any) -> Tensor:
+    function: Any = penalty_op if torch.compiler.is_compiling() else _penalty_pass
+    result: Tensor = function(*arguments)
+    return result
 
 
 class _Penalty(torch.autograd.Function):
@@ -42,17 +51,14 @@ class _Penalty(torch.autograd.Function):
     def forward(
         ctx: Any, logp: Tensor, logp_ref: Tensor, logp_old: Tensor | None, settings: tuple[Any, ...]
     ) -> Tensor:
-        function: Any = penalty_op if torch.compiler.is_compiling() else _penalty_and_slope
-        values: Tensor
-        values, slopes = function(logp, logp_ref, logp_old, *settings)
-        ctx.save_for_backward(slopes)
-        return values
+        ctx.settings = settings
+        ctx.save_for_backward(logp, logp_ref, logp_old)
+        return _run(logp, logp_ref, logp_old, None, *settings)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_derivatives()
-        # A token that the caller masks out gets 0, even if its slope is infinite.
-        return torch.where(upstream == 0, 0, upstream * ctx.saved_tensors[0]), None, None, None
+        return _run(*ctx.saved_tensors, upstream, *ctx.settings), None, None, None
 
 
 def kl_penalty(
