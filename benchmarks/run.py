@@ -6,13 +6,14 @@ from importlib.metadata import version
 
 import arrays
 import command
+import densities
 import kldiv
 import losses
 import training
 from harness import THREADS, Suite, print_header, report
 
-PEERS = ["torch", "jax", "numpy", "scipy", "scikit-learn", "numkong"]
-SUITES: list[Suite] = [arrays.suite, command.suite, losses.suite, training.suite]
+PEERS = ["torch", "jax", "numpy", "scipy", "scikit-learn", "numkong", "numpyro"]
+SUITES: list[Suite] = [arrays.suite, command.suite, losses.suite, training.suite, densities.suite]
 
 
 def main() -> None:

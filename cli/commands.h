@@ -24,6 +24,10 @@ struct CommonOptions {
 void add_common_options(CLI::App& command, CommonOptions& options);
 void add_bits_option(CLI::App& command, CommonOptions& options);
 
+// An option whose value is a list with commas.
+CLI::Option* add_list(CLI::App& command, const std::string& name, std::vector<std::string>& items,
+                      const std::string& help);
+
 // Throws unless each output that is not empty can be written, and is neither an input nor another.
 void check_outputs(const std::vector<std::string>& outputs,
                    const std::vector<std::filesystem::path>& inputs);
@@ -33,6 +37,7 @@ void check_outputs(const std::vector<std::string>& outputs,
 std::vector<std::optional<Kind>> parse_kinds(const std::string& text, std::size_t count);
 
 void add_compare(CLI::App& app);
+void add_fit(CLI::App& app);
 void add_kl(CLI::App& app);
 void add_predict(CLI::App& app);
 void add_train(CLI::App& app);

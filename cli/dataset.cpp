@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 #include <map>
 #include <unordered_map>
@@ -13,14 +12,6 @@
 
 namespace kldiv::cli {
 namespace {
-
-template <class T>
-std::optional<T> parsed(std::string_view text) {
-  T value{};
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && stop == text.data() + text.size() ? std::optional(value)
-                                                                   : std::nullopt;
-}
 
 std::string lowered(std::string text) {
   for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -51,13 +42,13 @@ std::string DataFile::name(std::size_t column) const {
 }
 
 std::size_t DataFile::column(const std::string& name) const {
-  if (table_) return table_->column(name);
+  if (has_names()) return table_->column(name);
   const auto count = static_cast<std::int64_t>(width());
   const std::int64_t index = parsed<std::int64_t>(name).value_or(count);
   if (index < -count || index >= count) {
-    throw Error(
-        fmt::format("{}: has no column {:?}. An array's columns are 0 to {}, or -1 for the last.",
-                    path_.string(), name, count - 1));
+    throw Error(fmt::format(
+        "{}: has no column {:?}. Without a header, its columns are 0 to {}, or -1 for the last.",
+        path_.string(), name, count - 1));
   }
   return static_cast<std::size_t>(index < 0 ? index + count : index);
 }
@@ -108,7 +99,7 @@ std::string DataFile::label(std::size_t row, std::size_t column) const {
   std::string text =
       table_ ? std::string(table_->cell(row, column))
              : fmt::format("{}", (*array_)[static_cast<std::int64_t>(row * width() + column)]);
-  if (lowered(text) == "nan") return "";
+  if (is_missing(text)) return "";
   const std::size_t mark = text.find_last_not_of('0');
   const bool whole = mark != std::string::npos && (text[mark] == '.' || text[mark] == ',') &&
                      text.size() != mark + 4 && parsed<std::int64_t>(text.substr(0, mark));

@@ -1,6 +1,7 @@
 // The rows that train and predict read, from a CSV file or an array.
 #pragma once
 
+#include <charconv>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -11,13 +12,21 @@
 
 namespace kldiv::cli {
 
+template <class T>
+std::optional<T> parsed(std::string_view text) {
+  T value{};
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && stop == text.data() + text.size() ? std::optional(value)
+                                                                   : std::nullopt;
+}
+
 // An array's axes after the first are flattened, and its columns are named by their index.
 class DataFile {
  public:
   explicit DataFile(const std::string& name);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  [[nodiscard]] bool has_names() const { return table_.has_value(); }
+  [[nodiscard]] bool has_names() const { return table_ && table_->has_header(); }
   [[nodiscard]] std::size_t rows() const;
   [[nodiscard]] std::size_t width() const;
   [[nodiscard]] std::string name(std::size_t column) const;

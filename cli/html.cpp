@@ -9,10 +9,12 @@ namespace kldiv::cli {
 namespace {
 
 constexpr std::string_view kStyle = R"(
-:root { color-scheme: light dark; --grid: #d8dce1; --s0: #1f6fc4; --s1: #c9591b; }
-@media (prefers-color-scheme: dark) { :root { --grid: #3a3f46; --s0: #6db1f7; --s1: #f5a15f; } }
+:root { color-scheme: light dark; --grid: #d8dce1; --s0: #1f6fc4; --s1: #c9591b; --s2: #23855a; }
+@media (prefers-color-scheme: dark) { :root { --grid: #3a3f46; --s0: #6db1f7; --s1: #f5a15f; --s2: #5fd0a0; } }
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 46rem; margin: 2rem auto; padding: 0 1rem; }
 h1 { font-size: 1.5rem; overflow-wrap: anywhere; } h2 { font-size: 1.1rem; margin: 1.5rem 0 0; }
+table { border-collapse: collapse; margin: 1rem 0; } th { text-align: left; }
+td, th { padding: .15rem 1.2rem .15rem 0; vertical-align: top; white-space: pre-wrap; overflow-wrap: anywhere; }
 svg { width: 100%; font-size: 13px; } svg text { fill: currentColor; }
 svg line { stroke: var(--grid); } svg polyline { fill: none; stroke-width: 2; stroke-linejoin: round; }
 )";
@@ -30,6 +32,7 @@ class Axis {
     double high = -INFINITY;
     bool whole = true;
     for (const Series& line : series) {
+      if (line.bars && values == &Series::y) low = 0;
       for (const double x : line.*values) {
         if (!std::isfinite(x)) continue;
         low = std::min(low, x);
@@ -85,8 +88,20 @@ std::string html_page(std::string_view title, std::string_view body) {
       escape_html(title), kStyle, body);
 }
 
+std::string html_table(const Rows& rows, bool header) {
+  std::string html = "<table>";
+  for (const auto& row : rows) {
+    html += "<tr>";
+    const char* const tag = header && &row == rows.data() ? "th" : "td";
+    for (const std::string& cell : row)
+      html += fmt::format("<{0}>{1}</{0}>", tag, escape_html(cell));
+    html += "</tr>\n";
+  }
+  return html + "</table>\n";
+}
+
 std::string line_chart(std::string_view title, std::string_view x_label,
-                       const std::vector<Series>& series) {
+                       const std::vector<Series>& series, bool log_x) {
   constexpr double kLeft = 56;
   constexpr double kRight = kWidth - 20;
   const Axis x(series, &Series::x, kLeft, kRight);
@@ -100,7 +115,9 @@ std::string line_chart(std::string_view title, std::string_view x_label,
     svg += label(kLeft - 8, y(y.tick(i)) + 4, "end", fmt::format("{:g}", y.tick(i)));
   }
   for (int i = 0; i <= x.steps(); ++i)
-    svg += label(x(x.tick(i)), kHeight - 24, "middle", fmt::format("{:g}", x.tick(i)));
+    svg +=
+        label(x(x.tick(i)), kHeight - 24, "middle",
+              fmt::format("{:.{}g}", log_x ? std::pow(10, x.tick(i)) : x.tick(i), log_x ? 2 : 6));
   svg += label((kLeft + kRight) / 2, kHeight - 4, "middle", x_label);
 
   for (std::size_t index = 0; index < series.size(); ++index) {
@@ -108,14 +125,16 @@ std::string line_chart(std::string_view title, std::string_view x_label,
     const double key = kLeft + 130 * static_cast<double>(index);
     std::string points;
     for (std::size_t i = 0; i < line.x.size(); ++i) {
-      if (std::isfinite(line.y[i]))
-        points += fmt::format("{:.1f},{:.1f} ", x(line.x[i]), y(line.y[i]));
+      if (!std::isfinite(line.y[i])) continue;
+      const double half = line.bars && line.x.size() > 1 ? (line.x[1] - line.x[0]) / 2 : 0;
+      points += fmt::format("{:.1f},{:.1f} ", x(line.x[i] - half), y(line.y[i]));
+      if (half > 0) points += fmt::format("{:.1f},{:.1f} ", x(line.x[i] + half), y(line.y[i]));
     }
     if (line.x.size() == 1) points += points;  // With round caps, a dot
     svg += fmt::format(
         "\n<g style=\"stroke: var(--s{})\" stroke-linecap=\"round\"><polyline points=\"{}\"/>"
         "<polyline points=\"{},10 {},10\"/></g>",
-        index % 2, points, key, key + 20);
+        index % 3, points, key, key + 20);
     svg += label(key + 26, 14, "start", line.name);
   }
   return svg + "\n</svg>\n";

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "output.h"
+
 namespace kldiv::cli {
 
 std::string escape_html(std::string_view text);
@@ -12,14 +14,17 @@ std::string escape_html(std::string_view text);
 // `body` is HTML; the title is text.
 std::string html_page(std::string_view title, std::string_view body);
 
+std::string html_table(const Rows& rows, bool header = false);
+
 struct Series {
   std::string name;
   std::vector<double> x;
   std::vector<double> y;
+  bool bars = false;  // Centred on evenly spaced x
 };
 
-// Points that are not finite are left out.
+// Points that are not finite are left out. With `log_x`, each x is a power of ten.
 std::string line_chart(std::string_view title, std::string_view x_label,
-                       const std::vector<Series>& series);
+                       const std::vector<Series>& series, bool log_x = false);
 
 }  // namespace kldiv::cli

@@ -17,6 +17,7 @@ struct KlOptions : CommonOptions {
   std::string kind = "probs";
   double temperature = 1;
   double beta = 0.5;
+  std::uint64_t seed = 0;
 };
 
 std::string_view trimmed(std::string_view text, std::string_view padding) {
@@ -59,7 +60,7 @@ void report(const Input& p, const Input& q, const KlOptions& given) {
   const Options nats{.temperature = given.temperature};
   const Options options{given.temperature, given.base(), given.beta};
   Json json{{"unit", given.unit()}};
-  std::vector<std::vector<std::string>> table;
+  Rows table;
   const auto add = [&](const char* key, const char* label, double value, std::string_view note) {
     json[key] = json_number(value);
     table.push_back({label, fmt::format("{} {}", number(value), note)});
@@ -88,10 +89,74 @@ void report(const Input& p, const Input& q, const KlOptions& given) {
   given.json ? print_json(json) : print_table(table);
 }
 
+// A list among expressions is a categorical distribution.
+Distribution read_distribution(const std::string& text, char name, std::optional<Kind> kind) {
+  const bool list = text.find('(') == std::string::npos;
+  const std::vector<double> values = list ? parse_list(text, name) : std::vector<double>();
+  try {
+    if (list) entropy({values, kind.value_or(Kind::probs)});  // Checks it.
+    Distribution result =
+        list ? Distribution("Categorical", {{kind == Kind::logits ? "logits" : "probs",
+                                             {{std::ssize(values)}, values}}})
+             : Distribution(text);
+    if (!result.batch_shape().empty())
+      throw Error("it must be one distribution, but a parameter has too many brackets.");
+    return result;
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", name, error.what()));
+  }
+}
+
+void report(const Distribution& p, const Distribution& q, const KlOptions& given) {
+  Json json{{"unit", given.unit()}};
+  Rows table;
+  const auto add = [&](const std::string& key, const char* label, const Estimate& estimate,
+                       std::string_view unit) {
+    json[key] = json_number(estimate.value);
+    json["methods"][key] = name_of(estimate.method);
+    json["errors"][key] = estimate.error;
+    if (!estimate.reason.empty()) json["reasons"][key] = estimate.reason;
+    std::string note(name_of(estimate.method));
+    if (estimate.method == Method::summation || estimate.method == Method::quadrature)
+      note += fmt::format(", within {:.0e}", estimate.error);
+    table.push_back({label, fmt::format("{} {}", with_error(estimate), unit),
+                     estimate.reason.empty() ? note : estimate.reason});
+  };
+  const EstimateOptions options{.base = given.base(), .beta = given.beta, .seed = given.seed};
+  const Estimate forward = divergence(p, q, Quantity::kl, options);
+  Estimate reverse = divergence(q, p, Quantity::kl, options);
+  for (std::size_t i = 0; i < reverse.reason.size();
+       ++i) {  // In its reason, the sides have each other's names.
+    const std::size_t side = std::string_view("PQq").find(reverse.reason[i]);
+    if (side != std::string_view::npos) reverse.reason[i] = "QPp"[side];
+  }
+  add("kl", "KL(P‖Q)", forward, given.unit());
+  add("reverse_kl", "KL(Q‖P)", reverse, given.unit());
+  add("entropy", "Entropy H(P)", divergence(p, p, Quantity::entropy, options), given.unit());
+  add("cross_entropy", "Cross-entropy H(P, Q)", divergence(p, q, Quantity::cross_entropy, options),
+      given.unit());
+  add("js", "Jensen-Shannon", divergence(p, q, Quantity::js, options), given.unit());
+  try {
+    add("total_variation", "Total variation", divergence(p, q, Quantity::total_variation), "");
+    add("wasserstein", "Wasserstein-1", divergence(p, q, Quantity::wasserstein), "");
+  } catch (const Error& error) {
+    table.push_back({"Left out", error.what()});
+  }
+  json["pinsker_bound"] = json_number(std::sqrt(forward.value * std::log(given.base()) / 2));
+  table.push_back(
+      {"Pinsker's bound on TV", number(std::sqrt(forward.value * std::log(given.base()) / 2))});
+  given.json ? print_json(json) : print_table(table);
+}
+
 void run(const KlOptions& options) {
+  const std::vector<std::optional<Kind>> kinds = parse_kinds(options.kind, 2);
+  if ((options.p + options.q).find('(') != std::string::npos) {
+    if (options.temperature != 1) throw Error("--temperature is for two lists.");
+    const Distribution p = read_distribution(options.p, 'P', kinds[0]);
+    return report(p, read_distribution(options.q, 'Q', kinds[1]), options);
+  }
   const std::vector<double> p = parse_list(options.p, 'P');
   const std::vector<double> q = parse_list(options.q, 'Q');
-  const std::vector<std::optional<Kind>> kinds = parse_kinds(options.kind, 2);
   try {
     report({p, kinds[0].value_or(Kind::probs)}, {q, kinds[1].value_or(Kind::probs)}, options);
   } catch (const RowError& error) {
@@ -107,12 +172,16 @@ void run(const KlOptions& options) {
 void add_kl(CLI::App& app) {
   const auto options = std::make_shared<KlOptions>();
   CLI::App& command = *app.add_subcommand("kl", "KL(P‖Q) and its relatives, for two distributions");
-  command.add_option("P", options->p, "Numbers or fractions, such as 0.5,0.5")->required();
-  command.add_option("Q", options->q, "As many of them")->required();
+  command
+      .add_option("P", options->p,
+                  "Numbers or fractions, such as 0.5,0.5; or an expression, such as 'normal(0,1)'")
+      ->required();
+  command.add_option("Q", options->q, "Likewise")->required();
   command.add_option("--kind", options->kind, "probs (the default), counts or logits; or P's,Q's")
       ->type_name("KIND");
   command.add_option("--temperature", options->temperature, "Divides the logits");
   command.add_option("--beta", options->beta, "P's weight in Jensen-Shannon's mixture (0.5)");
+  command.add_option("--seed", options->seed, "For Monte Carlo (0)");
   add_bits_option(command, *options);
   add_common_options(command, *options);
   command.callback([options] { run(*options); });

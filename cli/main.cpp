@@ -36,6 +36,7 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   kldiv::cli::add_kl(app);
   kldiv::cli::add_compare(app);
+  kldiv::cli::add_fit(app);
   kldiv::cli::add_train(app);
   kldiv::cli::add_predict(app);
   try {

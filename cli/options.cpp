@@ -19,6 +19,14 @@ void add_bits_option(CLI::App& command, CommonOptions& options) {
   command.add_flag("--bits", options.bits, "Give bits, not nats");
 }
 
+CLI::Option* add_list(CLI::App& command, const std::string& name, std::vector<std::string>& items,
+                      const std::string& help) {
+  return command.add_option(name, items, help)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("A,B");
+}
+
 void check_outputs(const std::vector<std::string>& outputs,
                    const std::vector<std::filesystem::path>& inputs) {
   std::set<std::filesystem::path> places;

@@ -30,6 +30,12 @@ void print_json(const Json& json) {
 
 std::string number(double x) { return fmt::format("{:.6g}", x); }
 
+std::string with_error(const Estimate& estimate) {
+  if (estimate.method < Method::monte_carlo || std::isinf(estimate.value))
+    return number(estimate.value);
+  return fmt::format("{} ± {:.2g}", number(estimate.value), estimate.error);
+}
+
 std::string printable(std::string_view text) {
   std::string result;
   for (const char c : text) {
@@ -39,7 +45,7 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-void print_table(const std::vector<std::vector<std::string>>& rows, std::string_view indent) {
+void print_table(const Rows& rows, std::string_view indent) {
   std::vector<std::size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));

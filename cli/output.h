@@ -7,8 +7,11 @@
 #include <string_view>
 #include <vector>
 
+#include "kldiv/distribution.h"
+
 namespace kldiv::cli {
 
+using Rows = std::vector<std::vector<std::string>>;
 using Json = nlohmann::ordered_json;
 
 // JSON has no infinity, so that is the string "inf". NaN is null.
@@ -18,11 +21,14 @@ void print_json(const Json& json);
 // Six significant digits.
 std::string number(double x);
 
+// With its standard error, if it has one.
+std::string with_error(const Estimate& estimate);
+
 // With control characters escaped, so that a name from a file stays on its line.
 std::string printable(std::string_view text);
 
 // Left-aligned columns. A row's last cell does not widen its column.
-void print_table(const std::vector<std::vector<std::string>>& rows, std::string_view indent = "");
+void print_table(const Rows& rows, std::string_view indent = "");
 
 // One line on a terminal, shown once the work has run for a while and cleared at its end.
 class Progress {

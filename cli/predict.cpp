@@ -82,7 +82,7 @@ void run(const CommandOptions& options) {
   if (!options.output.empty()) write_text(options.output, to_csv(predictions, model.classes));
 
   Json json{{"rows", data.rows()}, {"classes", model.classes}};
-  std::vector<std::vector<std::string>> table{{"Rows", std::to_string(data.rows())}};
+  Rows table{{"Rows", std::to_string(data.rows())}};
   if (!truth.empty()) {
     const std::vector<double> losses = kl(labels(truth), model_logits);
     const auto rows = static_cast<double>(data.rows());
@@ -122,10 +122,7 @@ void add_predict(CLI::App& app) {
       ->type_name("FILE.npy");
   command.add_option("--label", options->label, "Score the model against this column")
       ->type_name("COLUMN");
-  command.add_option("--ignore", options->ignored, "Columns of an array that are not features")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("A,B");
+  add_list(command, "--ignore", options->ignored, "Columns of an array that are not features");
   add_common_options(command, *options);
   command.callback([options] { run(*options); });
 }

@@ -81,21 +81,19 @@ class Targets {
   std::vector<double> weights_;
 };
 
-std::vector<std::vector<std::string>> summary(const mlp::Training& run, std::size_t rows,
-                                              const std::string& path) {
+Rows summary(const mlp::Training& run, std::size_t rows, const std::string& path) {
   Shape sizes{std::ssize(run.model.mean)};
   for (const auto& layer : run.model.layers) sizes.push_back(layer.outputs());
   const mlp::Epoch& kept = run.epochs[static_cast<std::size_t>(run.kept_epoch - 1)];
   const std::vector<std::string>& classes = run.model.classes;
   const std::span shown(classes.data(), std::min<std::size_t>(classes.size(), 12));
-  std::vector<std::vector<std::string>> table{
-      {"Rows", fmt::format("{}, of which {} held out", rows, run.validation_rows)},
-      {"Classes",
-       fmt::format("{}{}", fmt::join(shown, ", "), shown.size() < classes.size() ? ", ..." : "")},
-      {"Network", fmt::format("{}", fmt::join(sizes, "-"))},
-      {"Epochs", fmt::format("{}{}; the model is that of epoch {}", run.epochs.size(),
-                             run.stopped_early ? ", stopped early" : "", run.kept_epoch)},
-      {"Training loss", number(kept.loss) + " nats"}};
+  Rows table{{"Rows", fmt::format("{}, of which {} held out", rows, run.validation_rows)},
+             {"Classes", fmt::format("{}{}", fmt::join(shown, ", "),
+                                     shown.size() < classes.size() ? ", ..." : "")},
+             {"Network", fmt::format("{}", fmt::join(sizes, "-"))},
+             {"Epochs", fmt::format("{}{}; the model is that of epoch {}", run.epochs.size(),
+                                    run.stopped_early ? ", stopped early" : "", run.kept_epoch)},
+             {"Training loss", number(kept.loss) + " nats"}};
   if (run.validation_rows > 0) {
     table.push_back({"Validation loss", number(kept.validation_loss) + " nats"});
     table.push_back(
@@ -132,13 +130,10 @@ std::string learning_curves(const mlp::Training& run, std::size_t rows,
     }
     return series;
   };
-  std::string body = "<table>\n";
-  for (const auto& row : summary(run, rows, options.output)) {
-    body += fmt::format("<tr><td>{}&emsp;<td>{}\n", row[0], escape_html(row[1]));
-  }
+  std::string body = html_table(summary(run, rows, options.output));
   std::vector<Series> losses{curve("Training", &mlp::Epoch::loss)};
   if (run.validation_rows > 0) losses.push_back(curve("Validation", &mlp::Epoch::validation_loss));
-  body += "</table>\n" + line_chart("Loss, in nats", "Epoch", losses);
+  body += line_chart("Loss, in nats", "Epoch", losses);
   if (run.validation_rows > 0)
     body +=
         line_chart("Accuracy", "Epoch", {curve("Validation", &mlp::Epoch::validation_accuracy)});
@@ -183,9 +178,15 @@ void run(const CommandOptions& options) {
 
   std::vector<std::size_t> taken = data.columns(options.ignored);
   if (!labels_file) taken.insert(taken.end(), target_columns.begin(), target_columns.end());
-  // Without labels, other columns may well be the labels that the teacher never saw.
-  const bool teachers_features =
-      teacher && !targets.input && data.has_names() && !teacher->features.empty();
+  for (std::size_t i = 0;
+       labels_file && labels_file->has_names() && data.has_names() && i < data.width(); ++i) {
+    const auto same = [&](std::size_t column) { return labels_file->name(column) == data.name(i); };
+    if (!parsed<double>(data.name(i)) &&
+        std::any_of(target_columns.begin(), target_columns.end(), same))
+      taken.push_back(i);
+  }
+  // Columns that the teacher never saw may well be labels or identifiers.
+  const bool teachers_features = teacher && data.has_names() && !teacher->features.empty();
   std::vector<std::size_t> features =
       teachers_features ? data.columns(teacher->features) : data.columns_except({});
   std::erase_if(features, [&](std::size_t column) {
@@ -251,20 +252,14 @@ void add_train(CLI::App& app) {
       ->required()
       ->type_name("MODEL");
   command.add_option("--label", options->label, "The column of class names")->type_name("COLUMN");
-  command
-      .add_option("--soft-labels", options->soft_labels, "The columns of each class's probability")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->excludes("--label")
-      ->type_name("A,B");
+  add_list(command, "--soft-labels", options->soft_labels,
+           "The columns of each class's probability")
+      ->excludes("--label");
   command
       .add_option("--labels", options->labels_file,
                   "Another file that holds the labels, hard or soft")
       ->type_name("FILE");
-  command.add_option("--ignore", options->ignored, "Columns that are not features")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->type_name("A,B");
+  add_list(command, "--ignore", options->ignored, "Columns that are not features");
   command
       .add_option("--teacher", options->teacher, "A model to distil; rows may then lack a label")
       ->type_name("MODEL");

@@ -2,6 +2,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
+  bindings/distribution.cpp
   bindings/divergence.cpp
   bindings/mlp.cpp
   bindings/module.cpp

@@ -1,7 +1,8 @@
 # Sourced by the other scripts. It installs what is missing, and keeps stdout for the caller.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-build_packages=(g++ cmake ninja-build libhwy-dev libfmt-dev libcli11-dev nlohmann-json3-dev)
+build_packages=(g++ cmake ninja-build libhwy-dev libfmt-dev libcli11-dev nlohmann-json3-dev
+  libboost-dev liblbfgs-dev)
 
 # Without apt, CMake names what is missing.
 need_packages() {

@@ -1,4 +1,6 @@
 kldiv_require(hwy "" libhwy-dev libhwy highway)
+kldiv_require(Boost 1.74 libboost-dev libboost-devel boost)
+kldiv_require(LBFGS "" liblbfgs-dev liblbfgs liblbfgs)
 kldiv_require(fmt 9 libfmt-dev fmt fmt)
 kldiv_require(nlohmann_json "" nlohmann-json3-dev nlohmann_json nlohmann-json)
 kldiv_require(OpenMP "" libomp-dev llvm-openmp libomp)
@@ -16,10 +18,31 @@ add_library(kldiv STATIC
   cpu/run.cpp
   cpu/threads.cpp
   cpu/top_class.cpp
+  distribution/custom.cpp
+  distribution/distribution.cpp
+  distribution/divergence.cpp
+  distribution/expression.cpp
+  distribution/families.cpp
+  distribution/gaussian.cpp
+  distribution/integrals.cpp
+  distribution/law.cpp
+  distribution/mixture.cpp
+  distribution/monte_carlo.cpp
+  distribution/quadrature.cpp
+  distribution/special.cpp
+  distribution/sums.cpp
   divergence/array.cpp
   divergence/divergence.cpp
   divergence/inspect.cpp
   divergence/penalty.cpp
+  fit/fit.cpp
+  fit/forward.cpp
+  fit/gaussians.cpp
+  fit/laplace.cpp
+  fit/minimize.cpp
+  fit/model.cpp
+  fit/posterior.cpp
+  fit/reverse.cpp
   io/csv.cpp
   io/file.cpp
   io/files.cpp
@@ -27,6 +50,7 @@ add_library(kldiv STATIC
   io/row_reader.cpp
   io/safetensors.cpp
   io/table.cpp
+  linear/matrix.cpp
   mlp/checks.cpp
   mlp/features.cpp
   mlp/model_file.cpp
@@ -34,13 +58,16 @@ add_library(kldiv STATIC
   mlp/objective.cpp
   mlp/passes.cpp
   mlp/train.cpp
+  random/random.cpp
 )
 add_library(kldiv::kldiv ALIAS kldiv)
 target_compile_features(kldiv PUBLIC cxx_std_20)
 target_include_directories(kldiv
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE .)
-target_link_libraries(kldiv PRIVATE hwy::hwy fmt::fmt OpenMP::OpenMP_CXX
+target_include_directories(kldiv SYSTEM PRIVATE ${LBFGS_INCLUDE_DIR})
+target_link_libraries(kldiv PRIVATE hwy::hwy fmt::fmt OpenMP::OpenMP_CXX ${LBFGS_LIBRARY}
+  $<BUILD_INTERFACE:Boost::headers>
   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> $<BUILD_INTERFACE:kldiv_flags>)
 # By default GCC keeps any struct above a few words in memory, and the kernels' are of vectors.
 target_compile_options(kldiv PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=sra-max-scalarization-size-Ospeed=4096>)

@@ -11,12 +11,17 @@
 
 namespace kldiv {
 
-/// A CSV file with a header, as people save it: see docs/formats.md.
+/// Whether a cell is empty, or says NaN, NA, N/A, #N/A or null.
+bool is_missing(std::string_view cell);
+
+/// A CSV file, as people save it: see docs/formats.md.
 class Table {
  public:
   explicit Table(std::filesystem::path path);
 
   [[nodiscard]] std::size_t rows() const { return lines_.size(); }
+  /// If not, the columns are named 0, 1, ...
+  [[nodiscard]] bool has_header() const { return has_header_; }
   /// A column without a name, such as the index that pandas writes, has an empty one.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
 
@@ -35,6 +40,7 @@ class Table {
  private:
   std::filesystem::path path_;
   char separator_ = ',';
+  bool has_header_ = true;
   std::vector<std::string> names_;
   std::string text_;                 // Every cell, end to end
   std::vector<std::uint32_t> ends_;  // 0, then where each cell ends

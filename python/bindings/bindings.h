@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kldiv/array.h"
+#include "kldiv/distribution.h"
 
 namespace kldiv::python {
 
@@ -15,6 +16,9 @@ namespace nb = nanobind;
 
 using Array = nb::ndarray<nb::ro, nb::device::cpu>;
 using MutableArray = nb::ndarray<nb::device::cpu>;
+
+using Doubles = nb::ndarray<double, nb::c_contig, nb::device::cpu>;
+using ConstDoubles = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
 
 // NumPy has no bf16 of its own, so it arrives as uint16.
 inline DType dtype_of(nb::dlpack::dtype dtype) {
@@ -53,6 +57,29 @@ auto view_of(const std::optional<nb::ndarray<Traits...>>& array) {
   return array ? std::optional(view_of(*array)) : std::nullopt;
 }
 
+// numpy.empty asks for huge pages, which makes a large result much cheaper to fill.
+inline nb::object empty_array(const Shape& shape, const char* dtype) {
+  nb::list extents;
+  for (const std::int64_t extent : shape) extents.append(extent);
+  return nb::module_::import_("numpy").attr("empty")(extents, dtype);
+}
+
+template <class F>
+auto without_gil(const F& f) {
+  const nb::gil_scoped_release released;
+  return f();
+}
+
+inline nb::object to_numpy(Numbers numbers) {
+  return to_numpy(std::move(numbers.values), numbers.shape);
+}
+
+inline Numbers to_numbers(const ConstDoubles& array) {
+  return {Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+          {array.data(), array.data() + array.size()}};
+}
+
+void bind_distribution(nb::module_& module);
 void bind_divergence(nb::module_& module);
 void bind_mlp(nb::module_& module);
 void bind_penalty(nb::module_& module);

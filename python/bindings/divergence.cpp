@@ -8,13 +8,6 @@
 namespace kldiv::python {
 namespace {
 
-// numpy.empty asks for huge pages, which makes a large result much cheaper to fill.
-nb::object empty_array(const Shape& shape, const char* dtype) {
-  nb::list extents;
-  for (const std::int64_t extent : shape) extents.append(extent);
-  return nb::module_::import_("numpy").attr("empty")(extents, dtype);
-}
-
 // Returns the values, or with `wrt` a tuple of them and the gradient.
 nb::object evaluate_arrays(Measure measure, const Array& p_values, std::string_view p_kind,
                            const Array& q_values, std::string_view q_kind, double temperature,
@@ -47,9 +40,6 @@ nb::object evaluate_arrays(Measure measure, const Array& p_values, std::string_v
   if (shape.empty()) result = nb::float_(only_value);
   return wrt ? nb::make_tuple(result, gradient) : result;
 }
-
-using Doubles = nb::ndarray<double, nb::c_contig, nb::device::cpu>;
-using ConstDoubles = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
 
 // For training: writes to the caller's arrays. `all_gather` takes this process's array of doubles,
 // and returns those of all `shard_count` processes, end to end.

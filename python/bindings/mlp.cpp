@@ -45,12 +45,6 @@ nb::list from_layers(mlp::Layers<T> layers) {
   return arrays;
 }
 
-template <class F>
-auto without_gil(const F& f) {
-  const nb::gil_scoped_release released;
-  return f();
-}
-
 template <class T>
 nb::object forward(const LayerArrays<T>& arrays, const Array& x) {
   const mlp::Layers<T> layers = to_layers(arrays);

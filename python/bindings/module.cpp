@@ -25,6 +25,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("instruction_set", &kldiv::instruction_set, "The instruction set in use.");
   module.def("set_instruction_set", &kldiv::set_instruction_set, nb::arg("name"),
              "Use one of instruction_sets().");
+  nb::set_leak_warnings(false);  // A Density and its function may hold each other.
+  kldiv::python::bind_distribution(module);
   kldiv::python::bind_divergence(module);
   kldiv::python::bind_mlp(module);
   kldiv::python::bind_penalty(module);

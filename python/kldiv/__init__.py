@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from kldiv import _core, mlp
+from kldiv import _core, distributions, mlp
 from kldiv._core import (
     AdaptiveBeta,
     instruction_set,
@@ -11,6 +11,7 @@ from kldiv._core import (
     set_instruction_set,
     set_num_threads,
 )
+from kldiv._distribution import Divergence, divergence, wasserstein
 from kldiv._divergence import (
     cross_entropy,
     entropy,
@@ -20,6 +21,7 @@ from kldiv._divergence import (
     kl_and_grad,
     total_variation,
 )
+from kldiv._fit import Fit, Optimum, Posterior, fit, fit_posterior
 from kldiv._penalty import kl_penalty, kl_penalty_and_grad, kl_shaped_rewards, optimal_policy
 
 if TYPE_CHECKING:
@@ -29,8 +31,16 @@ __version__ = _core.version()
 
 __all__ = [
     "AdaptiveBeta",
+    "Divergence",
+    "Fit",
+    "Optimum",
+    "Posterior",
     "cross_entropy",
+    "distributions",
+    "divergence",
     "entropy",
+    "fit",
+    "fit_posterior",
     "instruction_set",
     "instruction_sets",
     "js",
@@ -46,6 +56,7 @@ __all__ = [
     "set_instruction_set",
     "set_num_threads",
     "total_variation",
+    "wasserstein",
 ]
 
 

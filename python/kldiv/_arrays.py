@@ -52,3 +52,10 @@ def classes_last(array: NDArray[Any], axis: int, rank: int) -> NDArray[Any]:
     if array.ndim <= 1:
         return array
     return np.moveaxis(array[(np.newaxis,) * (rank - array.ndim)], axis, -1)
+
+
+def to_doubles(values: ArrayLike, name: str) -> NDArray[np.float64]:
+    array = to_array(values, "counts", name)
+    if array.dtype == np.uint16:  # bfloat16 is the upper half of a float32.
+        array = (array.astype(np.uint32) << 16).view(np.float32)
+    return np.asarray(array, np.float64, order="C")

@@ -107,6 +107,13 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 teacher = np.log(teacher.predict_proba(X))
         x = to_array(validate_data(self, X, dtype=_FLOATS), "counts", "X")
         logits = None if teacher is None else to_array(teacher, "logits", "teacher")
+        if logits is not None and logits.min() >= 0 and np.allclose(logits.sum(-1), 1, atol=1e-3):
+            raise ValueError(
+                "teacher must be logits, but holds probabilities. Pass their logarithms."
+            )
+        columns = getattr(y, "columns", None)
+        if columns is not None and classes is not None and {*columns} == {*classes}:
+            y = np.asarray(y)[:, [[*columns].index(name) for name in classes]]
         target, kind, classes = _encode(y, classes, logits)
         settings = self._settings(len(x))
         progress = _print_epoch if self.verbose else None
@@ -130,7 +137,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
-        return _core.softmax(self.predict_logits(X))
+        return _core.softmax(self.predict_logits(X).astype(np.float64))
 
     def predict_log_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         with np.errstate(divide="ignore"):
@@ -153,13 +160,16 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "MLPClassifier":
-        """Read a model that `save` or `kldiv train` wrote. Whole-number classes become integers."""
+        """Read a model that `save` or `kldiv train` wrote. Classes get the type they spell."""
         model = _core.Model.load(path)
         classifier = cls(tuple(len(bias) for _, bias in model.layers[:-1]))
         whole = all(
             name.removeprefix("-").isdecimal() and str(int(name)) == name for name in model.classes
         )
-        classifier._adopt(model, np.array([*map(int, model.classes)] if whole else model.classes))
+        classes = np.array([*map(int, model.classes)] if whole else model.classes)
+        classifier._adopt(
+            model, classes == "True" if model.classes == ["False", "True"] else classes
+        )
         classifier.n_features_in_ = len(model.mean)
         if model.features:
             classifier.feature_names_in_ = np.array(model.features, object)
@@ -220,6 +230,18 @@ def _class_name(label: Any) -> str:
     return str(int(label) if isinstance(label, (float, np.floating)) else label)
 
 
+def _classes_of(seen: NDArray[Any], count: int) -> NDArray[Any]:
+    """Of a teacher's logits. A few labels need not cover them, if they clearly count from 0."""
+    labels = seen.tolist()
+    if -1 in labels and labels != [-1, 1]:
+        raise ValueError("With a teacher's logits, mark a row without a label by None, not -1.")
+    if len(labels) < count and labels and labels[0] != 0:
+        raise ValueError(
+            f"y has {len(labels)} of the teacher's {count} classes, so their order is unclear."
+        )
+    return np.arange(count) if len(labels) < count else seen
+
+
 def _encode(
     y: ArrayLike | None, classes: NDArray[Any] | None, teacher: NDArray[Any] | None
 ) -> tuple[NDArray[Any] | None, str, NDArray[Any]]:
@@ -244,9 +266,7 @@ def _encode(
     check_classification_targets(labels)
     seen, indices = np.unique(labels, return_inverse=True)
     if classes is None:
-        # A few labels need not cover all the classes of a teacher's logits.
-        uncovered = teacher is not None and len(seen) < teacher.shape[-1]
-        classes = np.arange(teacher.shape[-1]) if teacher is not None and uncovered else seen
+        classes = seen if teacher is None else _classes_of(seen, teacher.shape[-1])
     if len(classes) < 2:
         raise ValueError("MLPClassifier needs at least 2 classes, but y has only one class.")
     places = {label: index for index, label in enumerate(classes.tolist())}

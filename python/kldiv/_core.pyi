@@ -119,3 +119,68 @@ def mlp_train(
     progress: Callable[[Epoch], None] | None,
     /,
 ) -> Training: ...
+
+class Quantity(enum.Enum):
+    kl = 0
+    js = 1
+    cross_entropy = 2
+    entropy = 3
+    total_variation = 4
+    wasserstein = 5
+
+_Doubles = NDArray[np.float64]
+
+class Distribution:
+    family: str
+    batch_shape: list[int]
+    event_shape: list[int]
+    @staticmethod
+    def of(family: str, parameters: list[tuple[str, _Doubles]], /) -> Distribution: ...
+    @staticmethod
+    def parse(expression: str, /) -> Distribution: ...
+    @staticmethod
+    def mixture(weights: _Doubles, components: list[Distribution], /) -> Distribution: ...
+    @staticmethod
+    def custom(
+        log_density: Callable[[_Doubles], _Doubles],
+        dim: int,
+        sample: Callable[[int, int], _Doubles] | None,
+        low: float,
+        high: float,
+        discrete: bool,
+        normalize: bool,
+        points: list[float],
+        /,
+    ) -> Distribution: ...
+    def components(self) -> list[Distribution]: ...
+    def parameters(self) -> dict[str, _Doubles]: ...
+    def to_string(self, digits: int, /) -> str: ...
+    def log_prob(self, x: _Doubles, /) -> _Doubles: ...
+    def sample(self, draws: int, seed: int, /) -> _Doubles: ...
+
+def families() -> list[tuple[str, list[str]]]: ...
+def measure(
+    quantity: Quantity,
+    p: Distribution,
+    q: Distribution,
+    /,
+    base: float | None,
+    beta: float = ...,
+    draws: int = ...,
+    seed: int = ...,
+    whole: bool = False,
+) -> Any: ...
+def fit(
+    target: Distribution | _Doubles, reverse: bool, components: int, starts: int, seed: int, /
+) -> list[Any]: ...
+def fit_posterior(
+    model: Callable[[_Doubles], tuple[_Doubles, _Doubles]],
+    dim: int,
+    diagonal: bool,
+    lower: list[float],
+    upper: list[float],
+    initial: list[float],
+    draws: int,
+    seed: int,
+    /,
+) -> tuple[Any, ...]: ...

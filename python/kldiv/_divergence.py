@@ -9,17 +9,19 @@ from numpy.typing import ArrayLike, NDArray
 from kldiv import _core
 from kldiv._arrays import classes_last, to_array
 from kldiv._core import Measure
+from kldiv._distribution import Distribution, Values, handle_of
 
 Kind = Literal["probs", "counts", "logits", "labels"]
 Kinds = Kind | tuple[Kind, Kind]
-Values = float | NDArray[np.float64]
+Side = ArrayLike | Distribution
+_KL = _core.Quantity.kl
 Gradient = NDArray[np.float32] | NDArray[np.float64]
 
 
 def _evaluate(
     measure: Measure,
-    p: ArrayLike,
-    q: ArrayLike,
+    p: Side,
+    q: Side,
     kind: Kinds,
     axis: int,
     temperature: float,
@@ -27,6 +29,11 @@ def _evaluate(
     beta: float = 0.5,
     wrt: str | None = None,
 ) -> Any:
+    if isinstance(p, Distribution) or isinstance(q, Distribution):
+        if temperature != 1 or wrt:
+            raise ValueError("A temperature and gradients are for arrays of logits.")
+        quantity = _core.Quantity[measure.name]
+        return _core.measure(quantity, handle_of(p, "p"), handle_of(q, "q"), base, beta)
     kinds = (kind, kind) if isinstance(kind, str) else kind
     if not isinstance(kinds, (tuple, list)) or len(kinds) != 2:
         raise ValueError(f"kind must be one kind or a pair of them, but is {kind!r}.")
@@ -60,8 +67,8 @@ def _with_gradient(
 
 
 def kl(
-    p: ArrayLike,
-    q: ArrayLike,
+    p: Side,
+    q: Side,
     *,
     kind: Kinds = "probs",
     axis: int = -1,
@@ -71,7 +78,8 @@ def kl(
     """KL(P‖Q) = Σ p·log(p/q) along `axis`: a float for one row, else a float64 array.
 
     Args:
-        p, q: Lists, NumPy arrays or CPU tensors. Their other axes broadcast.
+        p, q: Lists, NumPy arrays or CPU tensors. Their other axes broadcast. Or two objects from
+            `kldiv.distributions`, for which `divergence` also gives the method and the error.
         kind: What they hold, or a pair with one for each: "probs" (summing to 1), "counts" (any
             non-negative weights), "logits" (log-probabilities too) or "labels" (class indices).
         axis: The axis of classes.
@@ -81,13 +89,17 @@ def kl(
     Raises:
         ValueError: For a row that is not a distribution. A row that holds a NaN gives NaN.
     """
-    values: Values = _evaluate(Measure.kl, p, q, kind, axis, temperature, base)
+    values: Values
+    if isinstance(p, Distribution) and isinstance(q, Distribution) and temperature == 1:
+        values = _core.measure(_KL, p._handle, q._handle, base)  # The short way
+    else:
+        values = _evaluate(Measure.kl, p, q, kind, axis, temperature, base)
     return values
 
 
 def js(
-    p: ArrayLike,
-    q: ArrayLike,
+    p: Side,
+    q: Side,
     *,
     beta: float = 0.5,
     kind: Kinds = "probs",
@@ -104,8 +116,8 @@ def js(
 
 
 def cross_entropy(
-    p: ArrayLike,
-    q: ArrayLike,
+    p: Side,
+    q: Side,
     *,
     kind: Kinds = "probs",
     axis: int = -1,
@@ -118,7 +130,7 @@ def cross_entropy(
 
 
 def entropy(
-    p: ArrayLike,
+    p: Side,
     *,
     kind: Kind = "probs",
     axis: int = -1,
@@ -131,8 +143,8 @@ def entropy(
 
 
 def total_variation(
-    p: ArrayLike,
-    q: ArrayLike,
+    p: Side,
+    q: Side,
     *,
     kind: Kinds = "probs",
     axis: int = -1,

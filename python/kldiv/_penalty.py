@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kldiv import _core
-from kldiv._arrays import to_array
+from kldiv._arrays import to_array, to_doubles
 from kldiv._divergence import entropy
 
 Estimator = Literal["k1", "k2", "k3"]
@@ -87,13 +87,6 @@ def kl_penalty_and_grad(
     return values[()], slopes[()]
 
 
-def _doubles(values: ArrayLike, name: str) -> NDArray[np.float64]:
-    array = to_array(values, "counts", name)
-    if array.dtype == np.uint16:  # bfloat16 is the upper half of a float32.
-        array = (array.astype(np.uint32) << 16).view(np.float32)
-    return np.asarray(array, np.float64, order="C")
-
-
 def kl_shaped_rewards(
     rewards: ArrayLike,
     logp: ArrayLike,
@@ -108,9 +101,11 @@ def kl_shaped_rewards(
     Tokens lie along the last axis, and `rewards` has the other axes. Tokens outside `mask` get 0.
     As a reward, only "k1" gives the policy gradient of KL(π‖π_ref).
     """
-    shaped = _doubles(kl_penalty(logp, logp_ref, estimator), "logp")
-    totals = _doubles(rewards, "rewards")
-    kept = np.ones(0, bool) if mask is None else np.ascontiguousarray(_doubles(mask, "mask"), bool)
+    shaped = to_doubles(kl_penalty(logp, logp_ref, estimator), "logp")
+    totals = to_doubles(rewards, "rewards")
+    kept = (
+        np.ones(0, bool) if mask is None else np.ascontiguousarray(to_doubles(mask, "mask"), bool)
+    )
     if (
         not shaped.ndim
         or totals.shape != shaped.shape[:-1]
@@ -133,7 +128,7 @@ def optimal_policy(
 ) -> NDArray[np.float64]:
     """The probabilities that maximize the objective: π ∝ π_ref·exp(r/β) along the last axis."""
     entropy(reference, kind=kind)  # Checks the rows, by the rounding of their own dtype.
-    arrays = np.broadcast_arrays(_doubles(reference, "reference"), _doubles(rewards, "rewards"))
+    arrays = np.broadcast_arrays(to_doubles(reference, "reference"), to_doubles(rewards, "rewards"))
     dense_reference, dense_rewards = (array.copy() for array in arrays)
     return _core.optimal_policy(
         dense_reference, "logits" if kind == "logits" else "counts", dense_rewards, beta

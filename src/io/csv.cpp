@@ -11,6 +11,7 @@ constexpr std::size_t kSampledRecords = 100;
 struct Outline {
   std::size_t cells;
   std::size_t filled;  // Counting the first cell even if it is empty, as above an index column
+  bool numbers;        // Whether a cell starts with a digit
 };
 
 std::vector<Outline> outlines(std::string_view text, char separator) {
@@ -21,8 +22,13 @@ std::vector<Outline> outlines(std::string_view text, char separator) {
     std::vector<std::uint32_t> ends;
     const std::size_t count = scanner.next(cells, ends);
     if (count == 0) break;
+    const auto digit = [&](std::size_t at) {
+      return at < cells.size() && cells[at] >= '0' && cells[at] <= '9';
+    };
+    const bool numbers = digit(0) || std::any_of(ends.begin(), ends.end(), digit);
     records.push_back(
-        {count, static_cast<std::size_t>(std::unique(ends.begin(), ends.end()) - ends.begin())});
+        {count, static_cast<std::size_t>(std::unique(ends.begin(), ends.end()) - ends.begin()),
+         numbers});
   }
   return records;
 }
@@ -104,6 +110,13 @@ CsvLayout guess_layout(std::string_view text) {
   const std::size_t full = mode(records, &Outline::filled).first;
   while (layout.title_records < records.size() && records[layout.title_records].filled < full)
     ++layout.title_records;
+  // A header with some unnamed columns is not full, but it is the last line without numbers.
+  if (layout.title_records > 0 && layout.title_records < records.size()) {
+    const Outline& above = records[layout.title_records - 1];
+    const Outline& first = records[layout.title_records];
+    if (first.numbers && !above.numbers && above.cells == first.cells && 2 * above.filled > full)
+      --layout.title_records;
+  }
   return layout;
 }
 

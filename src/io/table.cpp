@@ -58,11 +58,14 @@ bool could_be_thousands(std::string_view text, std::size_t mark) {
          text.find_first_of("eE") == std::string_view::npos;
 }
 
-// The first cell that has each decimal mark, and whether any shows that the comma is one.
+// The first cell that has each decimal mark, and whether any shows that it is one.
 struct Marks {
   void note(std::string_view text, std::size_t cell) {
     for (std::size_t i = 0; i < text.size(); ++i) {
-      if (text[i] == '.') point = std::min(point, cell);
+      if (text[i] == '.') {
+        point = std::min(point, cell);
+        decimal_point = decimal_point || !could_be_thousands(text, i);
+      }
       if (text[i] != ',') continue;
       comma = std::min(comma, cell);
       decimal_comma = decimal_comma || !could_be_thousands(text, i);
@@ -72,9 +75,27 @@ struct Marks {
   std::size_t point = kNowhere;
   std::size_t comma = kNowhere;
   bool decimal_comma = false;
+  bool decimal_point = false;
 };
 
+// Numbers alone, unless they count the columns, as pandas' do.
+bool looks_like_data(const std::vector<std::string>& cells) {
+  bool counting = true;
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    if (!std::isfinite(to_number(cells[i]))) return false;
+    counting = counting && cells[i] == std::to_string(i);
+  }
+  return !counting;
+}
+
 }  // namespace
+
+bool is_missing(std::string_view cell) {
+  return cell.empty() ||
+         (cell.size() <= 4 &&
+          (same_letters(cell, "nan") || same_letters(cell, "n/a") || same_letters(cell, "null") ||
+           cell == "NA" || cell == "#N/A" || cell == "<NA>"));
+}
 
 Table::Table(std::filesystem::path path) : path_(std::move(path)) {
   const std::string text = read_text(path_);
@@ -89,7 +110,21 @@ Table::Table(std::filesystem::path path) : path_(std::move(path)) {
   }
   for (std::size_t i = 0; i < width; ++i)
     names_.push_back(text_.substr(ends_[i], ends_[i + 1] - ends_[i]));
+  const std::size_t header_width = width;
   while (!names_.empty() && names_.back().empty()) names_.pop_back();
+  if (looks_like_data(names_)) {
+    if (layout.title_records > 0) {
+      io::fail(
+          path_,
+          fmt::format(
+              "line {} has only numbers, and the line above has too few cells for their header. "
+              "If the commas mark decimals, use points.",
+              scanner.line()));
+    }
+    has_header_ = false;
+    for (std::size_t i = 0; i < names_.size(); ++i) names_[i] = std::to_string(i);
+    scanner = {text, separator_};
+  }
   std::set<std::string_view> seen;
   for (const std::string& name : names_) {
     if (!name.empty() && !seen.insert(name).second) {
@@ -103,11 +138,12 @@ Table::Table(std::filesystem::path path) : path_(std::move(path)) {
   while ((width = scanner.next(text_, ends_)) > 0) {
     // Empty cells past the last column come from a separator at the end of each line.
     const std::size_t kept = ends_.size() - width + names_.size();
-    if (width < names_.size() || ends_[kept - 1] != ends_.back()) {
+    if (width < names_.size() || (width > header_width && ends_[kept - 1] != ends_.back())) {
       io::fail(path_, fmt::format("line {} has {} cell{}, but the header has {}.", scanner.line(),
                                   width, width == 1 ? "" : "s", names_.size()));
     }
     ends_.resize(kept);
+    text_.resize(ends_.back());
     lines_.push_back(scanner.line());
   }
   if (scanner.unclosed_quote())
@@ -164,9 +200,18 @@ std::vector<double> Table::numbers(const std::vector<std::size_t>& columns) cons
         }
         const std::scoped_lock lock(marks_mutex);
         marks = {std::min(marks.point, own.point), std::min(marks.comma, own.comma),
-                 marks.decimal_comma || own.decimal_comma};
+                 marks.decimal_comma || own.decimal_comma,
+                 marks.decimal_point || own.decimal_point};
       });
 
+  if (marks.comma == kNowhere && marks.point != kNowhere && separator_ == ';' &&
+      !marks.decimal_point) {
+    const std::size_t column = columns[marks.point % width];
+    fail(marks.point / width, column,
+         fmt::format("the point in {:?} could mark decimals or thousands. Use a comma for "
+                     "decimals, and nothing for thousands.",
+                     cell(marks.point / width, column)));
+  }
   if (marks.comma == kNowhere) return values;
   const std::size_t row = marks.comma / width;
   const std::size_t column = columns[marks.comma % width];

@@ -60,7 +60,9 @@ Scaling measure_scaling(const View& x, std::span<const std::int64_t> rows) {
     const double shift = sums[i] / count;
     const double variance = squares[i] / count - shift * shift;
     scaling.mean[i] = origin[i] + shift;
-    if (variance > 0) scaling.scale[i] = std::sqrt(variance);
+    // A column that varies only by its rounding is constant.
+    const double noise = std::abs(scaling.mean[i]) * (x.dtype == DType::f64 ? 0x1p-48 : 0x1p-23);
+    if (variance > noise * noise) scaling.scale[i] = std::sqrt(variance);
   }
   return scaling;
 }

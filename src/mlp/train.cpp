@@ -4,7 +4,6 @@
 #include <limits>
 #include <memory>
 #include <numeric>
-#include <random>
 #include <utility>
 
 #include "cpu/dense.h"
@@ -14,26 +13,16 @@
 #include "mlp/features.h"
 #include "mlp/network.h"
 #include "mlp/objective.h"
+#include "random/random.h"
 
 namespace kldiv::mlp {
 namespace {
 
-// The standard fixes this engine's output, but not that of its distributions or of std::shuffle.
-using Engine = std::mt19937_64;
 using Rows = std::vector<std::int64_t>;
-
-double uniform(Engine& engine) { return static_cast<double>(engine() >> 11U) * 0x1p-53; }
-
-void shuffle(Rows& rows, Engine& engine) {
-  for (std::size_t i = rows.size(); i > 1; --i) {
-    std::swap(rows[i - 1],
-              rows[static_cast<std::size_t>(uniform(engine) * static_cast<double>(i))]);
-  }
-}
 
 // Glorot's uniform weights.
 Layers<float> initial_layers(std::int64_t inputs, Shape sizes, std::int64_t classes,
-                             Engine& engine) {
+                             Random& random) {
   sizes.push_back(classes);
   Layers<float> layers;
   for (const std::int64_t outputs : sizes) {
@@ -42,7 +31,7 @@ Layers<float> initial_layers(std::int64_t inputs, Shape sizes, std::int64_t clas
     layer.bias.resize(static_cast<std::size_t>(outputs));
     layer.weights.resize(static_cast<std::size_t>(inputs * outputs));
     for (float& weight : layer.weights)
-      weight = static_cast<float>(bound * (2 * uniform(engine) - 1));
+      weight = static_cast<float>(bound * (2 * random.uniform() - 1));
     inputs = outputs;
   }
   return layers;
@@ -54,11 +43,11 @@ struct Split {
 };
 
 // Holds out the same share of each class, and never a class's last row.
-Split split_rows(const Rows& top_classes, std::int64_t classes, double fraction, Engine& engine) {
+Split split_rows(const Rows& top_classes, std::int64_t classes, double fraction, Random& random) {
   Rows rows(top_classes.size());
   std::iota(rows.begin(), rows.end(), 0);
   if (fraction == 0) return {rows, {}};
-  shuffle(rows, engine);
+  random.shuffle(rows);
   Split split;
   std::vector<double> owed(static_cast<std::size_t>(classes));
   for (const std::int64_t row : rows) {
@@ -76,10 +65,10 @@ class Trainer {
  public:
   Trainer(const Dataset& data, const TrainOptions& options)
       : options_(options),
-        engine_(options.seed),
+        random_(options.seed),
         objective_(data, options.distillation),
         split_(split_rows(objective_.top_classes(), data.classes, options.validation_fraction,
-                          engine_)),
+                          random_)),
         columns_(data.x.shape[1]),
         batch_size_(batch_size_for(std::ssize(split_.training), options.batch_size)),
         scaling_(options.standardize ? measure_scaling(data.x, split_.training)
@@ -87,7 +76,7 @@ class Trainer {
         x_(std::make_unique_for_overwrite<float[]>(
             static_cast<std::size_t>(element_count(data.x.shape)))),  // NOLINT(*-avoid-c-arrays)
         batch_(batch_size_ * columns_),
-        network_(initial_layers(columns_, options.hidden, data.classes, engine_), batch_size_) {
+        network_(initial_layers(columns_, options.hidden, data.classes, random_), batch_size_) {
     standardize(data.x, 0, data.x.shape[0], scaling_, x_.get());
     for (const auto& stage : network_.stages()) {
       const std::int64_t size = (stage.inputs + 1) * stage.columns;
@@ -119,6 +108,9 @@ class Trainer {
       require_sound(objective_(rows, forward(rows, {}), std::nullopt), result.kept_epoch);
       result.model.layers = network_.layers();
     }
+    loss_limit_ /= 1e3;  // What is kept must be far better than that.
+    require_sound(result.epochs[static_cast<std::size_t>(result.kept_epoch - 1)].loss,
+                  result.kept_epoch);
     return result;
   }
 
@@ -150,9 +142,9 @@ class Trainer {
   }
 
   double train_epoch(std::int64_t number) {
-    if (options_.shuffle) shuffle(split_.training, engine_);
+    if (options_.shuffle) random_.shuffle(split_.training);
     return mean_over_batches(split_.training, [&](std::span<const std::int64_t> rows) {
-      const View logits = forward(rows, {options_.dropout, engine_()});
+      const View logits = forward(rows, {options_.dropout, random_.bits()});
       const double loss = objective_(rows, logits, network_.logit_gradient());
       require_sound(loss, number);
       network_.backward();
@@ -212,7 +204,7 @@ class Trainer {
   }
 
   const TrainOptions& options_;
-  Engine engine_;
+  Random random_;
   Objective objective_;
   Split split_;
   std::int64_t columns_;

@@ -8,7 +8,7 @@ import pytest
 import torch
 from kldiv import MLPClassifier
 from scipy.special import log_softmax, softmax, xlogy
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_iris
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 close = np.testing.assert_allclose
@@ -204,3 +204,21 @@ def test_saving_and_pickling(tmp_path):
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_its_probabilities_serve_as_soft_labels():
+    x, y = load_iris(return_X_y=True)
+    p = kldiv.MLPClassifier(random_state=0).fit(x, y).predict_proba(x)
+    assert np.abs(p.sum(-1) - 1).max() < 1e-15
+    with pytest.raises(ValueError, match="holds probabilities"):
+        kldiv.MLPClassifier().fit(x, y, teacher=p)
+    for labels in (np.where(y == 2, -1, y), [None if k == 2 else k + 1 for k in y]):
+        with pytest.raises(ValueError, match=r"not -1|order is unclear"):
+            kldiv.MLPClassifier().fit(x, labels, teacher=np.log(p))
+
+
+def test_rounding_noise_is_no_feature(tmp_path):
+    x, y = load_iris(return_X_y=True)
+    x = np.c_[x, np.where(np.arange(150) % 2, 0.3, 0.1 + 0.2)]
+    kldiv.MLPClassifier(random_state=0).fit(x, y == 0).save(tmp_path / "model")
+    assert (kldiv.MLPClassifier.load(tmp_path / "model").predict(x.astype("f4")) == (y == 0)).all()

@@ -161,3 +161,20 @@ def test_users_text_stays_text():
     assert page.count("<svg") == 2
     header = next(csv.reader(io.StringIO(run("predict", "model", IRIS).stdout)))
     assert header == ["prediction", "-1", "<script>", "'" + names[0]]
+
+
+def test_unnamed_columns_and_missing_headers():
+    header, *rows = (ROOT / "examples/data/iris.csv").read_text().splitlines()
+    model = ROOT / "tests/fixtures/iris-v1.safetensors"
+    expected = run("predict", model, ROOT / "examples/data/iris.csv").stdout
+    for lines in (
+        [row.rsplit(",", 1)[0] for row in rows],
+        [f",,{header}", *(f"7,{i},{row}" for i, row in enumerate(rows))],
+        [f"{header},", *(f"{row},note" for row in rows)],
+    ):
+        Path("data.csv").write_text("\n".join(lines))
+        assert run("predict", model, "data.csv").stdout == expected
+    Path("data.csv").write_text("income;y\n950;a\n1.200;b\n")
+    assert_refused(["train", "data.csv", "--label", "y", "-o", "m"], "line 3", "thousands")
+    iris = ["train", ROOT / "examples/data/iris.csv", "--label", "species", "-o", "m"]
+    assert_refused([*iris, "--learning-rate", 10], "diverged in epoch")

@@ -243,3 +243,19 @@ def test_opcheck():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call(torch.zeros(3, 5))
+
+
+def test_a_teacher_from_inference_mode():
+    with torch.inference_mode():
+        a = torch.randn(4, 5, dtype=torch.float64)
+    b = randn(4, 5)
+    assert_same(kl_loss(a, b, reduction="none"), plain_kl(a.clone(), b), b)
+    with pytest.raises(ValueError, match="constants"):
+        distillation_loss(a, b, temperature=torch.tensor(2.0, requires_grad=True))
+
+
+def test_linear_gradients_survive_f16_autocast():
+    hidden, weights = randn(2, 8, 16, dtype=torch.float32), torch.randn(2, 50_257, 16) / 10
+    with torch.autocast("cpu", torch.float16):
+        loss = linear_kl_loss(hidden[0], weights[0], hidden[1], weights[1], count=4096)
+    assert_same(65536 * loss, 16 * plain_kl(*(hidden @ weights.mT)).sum(), hidden, 0.01)

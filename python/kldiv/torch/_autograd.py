@@ -38,6 +38,19 @@ def refuse_second_derivatives() -> None:
         raise RuntimeError("kldiv.torch has no second derivatives, so create_graph must be False.")
 
 
+def keep(ctx: Any, *tensors: Tensor | None) -> None:
+    """save_for_backward, which refuses a teacher's output from inference mode."""
+    eager = not torch.compiler.is_compiling()
+    ctx.constants = [x if eager and x is not None and x.is_inference() else None for x in tensors]
+    ctx.save_for_backward(
+        *(x if c is None else None for x, c in zip(tensors, ctx.constants, strict=True))
+    )
+
+
+def kept(ctx: Any) -> list[Any]:
+    return [x if c is None else c for x, c in zip(ctx.saved_tensors, ctx.constants, strict=True)]
+
+
 def _run(
     inputs: list[Tensor], weights: Tensor, wanted: list[bool], settings: tuple[Any, ...]
 ) -> Any:
@@ -66,7 +79,7 @@ class WeightedLoss(torch.autograd.Function):
     ) -> Tensor:
         ctx.wanted = [tracked and x.requires_grad for x in inputs]
         ctx.settings = settings
-        ctx.save_for_backward(weights, *inputs)
+        keep(ctx, weights, *inputs)
         values, *ctx.gradients = _run(
             [*inputs], weights, [total and x for x in ctx.wanted], settings
         )
@@ -77,7 +90,7 @@ class WeightedLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_derivatives()
-        weights, *inputs = ctx.saved_tensors
+        weights, *inputs = kept(ctx)
         if not ctx.gradients:
             weights = torch.where(weights == 0, 0, weights * upstream).contiguous()
             gradients = _run(inputs, weights, ctx.wanted, ctx.settings)[1:]

@@ -91,6 +91,7 @@ def from_logits(
     return results
 
 
+@torch.autocast("cpu", enabled=False)  # It would round the gradients before any loss scaling.
 def from_hidden(
     inputs: list[Tensor],
     weights: Tensor,

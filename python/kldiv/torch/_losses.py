@@ -34,6 +34,10 @@ def _row_weights(rows: torch.Size, mask: Tensor | None, reduction: str, count: C
 
 
 def _loss(inputs: tuple[Tensor, ...], weights: Tensor, reduction: str, *settings: Any) -> Tensor:
+    if any(isinstance(x, Tensor) and x.requires_grad for x in settings):
+        raise ValueError(
+            "temperature and beta are constants. To learn one, divide the logits by it."
+        )
     for x in inputs:
         if not x.is_cpu:
             raise ValueError(f"kldiv.torch takes CPU tensors, but one is on {x.device}.")
@@ -158,6 +162,7 @@ def distillation_loss(
             raise ValueError(
                 f"labels and mask must have the shape {tuple(student_logits.shape[:-1])}."
             )
+        labels = labels.long() if labels.dtype == torch.uint8 else labels
         mask = labels != ignore_index if mask is None else mask * (labels != ignore_index)
     shared = mask, reduction, count, vocab_size, group
     if labels is not None and teacher_weight == 0:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kldiv import _penalty
 from kldiv._penalty import Estimator, GradientForm
-from kldiv.torch._autograd import refuse_second_derivatives
+from kldiv.torch._autograd import keep, kept, refuse_second_derivatives
 
 
 def _penalty_pass(
@@ -52,13 +52,13 @@ class _Penalty(torch.autograd.Function):
         ctx: Any, logp: Tensor, logp_ref: Tensor, logp_old: Tensor | None, settings: tuple[Any, ...]
     ) -> Tensor:
         ctx.settings = settings
-        ctx.save_for_backward(logp, logp_ref, logp_old)
+        keep(ctx, logp, logp_ref, logp_old)
         return _run(logp, logp_ref, logp_old, None, *settings)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_derivatives()
-        return _run(*ctx.saved_tensors, upstream, *ctx.settings), None, None, None
+        return _run(*kept(ctx), upstream, *ctx.settings), None, None, None
 
 
 def kl_penalty(

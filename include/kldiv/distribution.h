@@ -1,0 +1,126 @@
+// Probability distributions, and the divergences between any two on the same space.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <numbers>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kldiv/array.h"
+#include "kldiv/error.h"
+
+namespace kldiv {
+
+/// Numbers in row-major order.
+struct Numbers {
+  Numbers(double value) : values{value} {}  // NOLINT(*-explicit-constructor)
+  Numbers(Shape shape, std::vector<double> values);
+
+  Shape shape;
+  std::vector<double> values;
+};
+
+struct Parameter {
+  std::string name;  ///< As in torch.distributions. Left empty, it is the family's next.
+  Numbers value;
+};
+
+/// A density of the caller's own.
+struct Density {
+  /// Writes the log-density of each point. A point takes `dim` numbers.
+  std::function<void(std::span<const double> points, std::span<double> result)> log_density;
+  std::int64_t dim = 1;
+  /// Draws points. In several dimensions, one side of a divergence must be able to.
+  std::function<void(std::uint64_t seed, std::span<double> points)> sample{};
+
+  // The rest is for one dimension.
+  double low = -std::numeric_limits<double>::infinity();
+  double high = std::numeric_limits<double>::infinity();
+  bool discrete = false;         ///< On the integers
+  bool normalize = false;        ///< Otherwise a total other than 1 is an error.
+  std::vector<double> points{};  ///< Jumps, and modes too narrow for a search to find
+};
+
+/// One distribution, or a batch of them if its parameters are arrays. Copies are cheap.
+class Distribution {
+ public:
+  /// Distribution("normal", {{"loc", 0}, {"scale", 1}}). A bad parameter throws Error.
+  Distribution(std::string_view family, std::vector<Parameter> parameters);
+  /// "0.3*normal(-1, 0.1) + 0.7*gamma(2, rate=1/3)"
+  explicit Distribution(std::string_view expression);
+  /// The weights lie along their last axis, and sum to 1.
+  Distribution(Numbers weights, std::vector<Distribution> components);
+  explicit Distribution(Density density);
+
+  /// "Normal", "Mixture", "Density", ...
+  [[nodiscard]] std::string_view family() const;
+  [[nodiscard]] const std::vector<Parameter>& parameters() const;
+  [[nodiscard]] const std::vector<Distribution>& components() const;
+  [[nodiscard]] const Shape& batch_shape() const;
+  [[nodiscard]] const Shape& event_shape() const;
+  [[nodiscard]] bool discrete() const;
+  /// An expression, with this many significant digits. Large arrays show only their shape.
+  [[nodiscard]] std::string to_string(int digits = 6) const;
+
+  /// The axes of `x` before those of an event broadcast with the batch.
+  [[nodiscard]] Numbers log_prob(const Numbers& x) const;
+  /// The result's axes are the draws, the batch's and the event's.
+  [[nodiscard]] Numbers sample(std::int64_t draws, std::uint64_t seed = 0) const;
+
+  struct Batch;
+  [[nodiscard]] const Batch& batch() const { return *batch_; }
+
+ private:
+  std::shared_ptr<const Batch> batch_;
+};
+
+/// A family's name and the names of its parameters. A family with two forms is listed twice.
+struct Signature {
+  std::string_view family;
+  std::vector<std::string_view> parameters;
+};
+
+std::vector<Signature> families();
+
+/// Total variation and Wasserstein-1 are for one dimension. The entropy is P's.
+enum class Quantity { kl, js, cross_entropy, entropy, total_variation, wasserstein };
+
+/// From the most exact to the least.
+enum class Method { closed_form, summation, quadrature, monte_carlo, nearest_neighbours };
+
+std::string_view name_of(Method method);
+
+struct Estimate {
+  double value{};
+  /// A bound for a sum or an integral, a standard error for the methods after them, and 0 for a
+  /// closed form.
+  double error{};
+  Method method{};
+  std::string reason{};  ///< Why the value is infinite
+};
+
+struct EstimateOptions {
+  double base = std::numbers::e;
+  double beta = 0.5;             ///< P's weight in the mixture of `js`
+  std::int64_t draws = 200'000;  ///< For Monte Carlo
+  std::uint64_t seed = 0;
+};
+
+/// For two single distributions.
+Estimate divergence(const Distribution& p, const Distribution& q, Quantity quantity = Quantity::kl,
+                    const EstimateOptions& options = {});
+
+Shape broadcast_shape(const Distribution& p, const Distribution& q);
+
+/// For each pair of the broadcast batches. `errors` may be empty. Returns the least exact method
+/// and the first reason.
+Estimate divergence(const Distribution& p, const Distribution& q, Quantity quantity,
+                    std::span<double> values, std::span<double> errors,
+                    const EstimateOptions& options = {});
+
+}  // namespace kldiv

@@ -1,0 +1,164 @@
+#include "kldiv/distribution.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+#include "kldiv/fit.h"
+
+namespace kldiv::python {
+namespace {
+
+void copy_out(nb::handle array, std::span<double> to) {
+  const auto values = nb::cast<ConstDoubles>(array);
+  std::copy_n(values.data(), std::min(values.size(), to.size()), to.begin());
+}
+
+nb::object copy_in(std::span<const double> points, std::int64_t dim) {
+  return to_numpy(std::vector(points.begin(), points.end()), {std::ssize(points) / dim, dim});
+}
+
+// The package has checked the shapes that the callbacks return.
+Distribution custom(nb::object log_density, std::int64_t dim, nb::object sample, double low,
+                    double high, bool discrete, bool normalize, std::vector<double> points) {
+  Density density{{}, dim, {}, low, high, discrete, normalize, std::move(points)};
+  density.log_density = [f = std::move(log_density), dim](std::span<const double> x,
+                                                          std::span<double> result) {
+    const nb::gil_scoped_acquire acquired;
+    copy_out(f(copy_in(x, dim)), result);
+  };
+  if (!sample.is_none()) {
+    density.sample = [f = std::move(sample), dim](std::uint64_t seed, std::span<double> x) {
+      const nb::gil_scoped_acquire acquired;
+      copy_out(f(std::ssize(x) / dim, seed), x);
+    };
+  }
+  return Distribution(std::move(density));
+}
+
+// The values alone, or with `whole` a tuple of them, the errors, the method and the reason.
+nb::object measure(Quantity quantity, const Distribution& p, const Distribution& q,
+                   std::optional<double> base, double beta, std::int64_t draws, std::uint64_t seed,
+                   bool whole) {
+  const EstimateOptions options{base.value_or(std::numbers::e), beta, draws, seed};
+  if (p.batch_shape().empty() && q.batch_shape().empty()) {
+    const Estimate one = without_gil([&] { return divergence(p, q, quantity, options); });
+    if (!whole) return nb::float_(one.value);
+    return nb::make_tuple(one.value, one.error, name_of(one.method), one.reason);
+  }
+  const Shape shape = broadcast_shape(p, q);
+  const nb::object values = empty_array(shape, "d");
+  const nb::object errors = empty_array(whole ? shape : Shape{0}, "d");
+  const auto span_of = [](const nb::object& array) {
+    const auto doubles = nb::cast<Doubles>(array);
+    return std::span(doubles.data(), doubles.size());
+  };
+  const Estimate all = without_gil([&, to = span_of(values), errors_to = span_of(errors)] {
+    return divergence(p, q, quantity, to, errors_to, options);
+  });
+  return whole ? nb::make_tuple(values, errors, name_of(all.method), all.reason) : values;
+}
+
+template <class Target>
+nb::list optima(const Target& target, bool reverse, std::int64_t components, std::int64_t starts,
+                std::uint64_t seed) {
+  const FitOptions options{reverse ? Direction::reverse : Direction::forward, components, starts,
+                           seed};
+  nb::list list;
+  for (const Optimum& x : without_gil([&] { return fit(target, options); })) {
+    list.append(
+        nb::make_tuple(x.distribution, x.kl.value, x.kl.error, x.mean, x.sd, x.log_likelihood));
+  }
+  return list;
+}
+
+nb::tuple posterior(nb::handle model, std::int64_t dim, bool diagonal,
+                    const std::vector<double>& lower, const std::vector<double>& upper,
+                    const std::vector<double>& initial, std::int64_t draws, std::uint64_t seed) {
+  const LogDensity log_density = [model, dim](std::span<const double> x, std::span<double> log_p,
+                                              std::span<double> gradients) {
+    const nb::gil_scoped_acquire acquired;
+    const nb::object pair = model(copy_in(x, dim));
+    copy_out(pair[0], log_p);
+    copy_out(pair[1], gradients);
+  };
+  const Posterior x = without_gil([&] {
+    return fit_posterior(log_density, dim, {diagonal, lower, upper, initial, draws, seed});
+  });
+  return nb::make_tuple(x.gaussian, to_numpy(x.mean), to_numpy(x.covariance), to_numpy(x.draws),
+                        x.elbo, x.elbo_error, x.log_evidence, x.log_evidence_error, x.khat,
+                        x.evaluations, x.converged);
+}
+
+void bind_class(nb::module_& module) {
+  nb::class_<Distribution>(module, "Distribution")
+      .def_static("of",
+                  [](std::string_view family,
+                     const std::vector<std::pair<std::string, ConstDoubles>>& given) {
+                    std::vector<Parameter> parameters;
+                    parameters.reserve(given.size());
+                    for (const auto& [name, array] : given)
+                      parameters.push_back({name, to_numbers(array)});
+                    return Distribution(family, std::move(parameters));
+                  })
+      .def_static("parse", [](std::string_view expression) { return Distribution(expression); })
+      .def_static("mixture",
+                  [](const ConstDoubles& weights, const std::vector<Distribution>& parts) {
+                    return Distribution(to_numbers(weights), parts);
+                  })
+      .def_static("custom", &custom, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
+                  nb::arg(), nb::arg(), nb::arg())
+      .def_prop_ro("family", &Distribution::family)
+      .def_prop_ro("batch_shape", &Distribution::batch_shape)
+      .def_prop_ro("event_shape", &Distribution::event_shape)
+      .def("components", [](const Distribution& self) { return self.components(); })
+      .def("parameters",
+           [](const Distribution& self) {
+             nb::dict parameters;
+             for (const auto& [name, value] : self.parameters())
+               parameters[name.c_str()] = to_numpy(value);
+             return parameters;
+           })
+      .def("to_string", &Distribution::to_string)
+      .def("log_prob",
+           [](const Distribution& self, const ConstDoubles& x) {
+             return to_numpy(without_gil([&] { return self.log_prob(to_numbers(x)); }));
+           })
+      .def("sample", [](const Distribution& self, std::int64_t draws, std::uint64_t seed) {
+        return to_numpy(without_gil([&] { return self.sample(draws, seed); }));
+      });
+}
+
+}  // namespace
+
+void bind_distribution(nb::module_& module) {
+  bind_class(module);
+  nb::enum_<Quantity>(module, "Quantity")
+      .value("kl", Quantity::kl)
+      .value("js", Quantity::js)
+      .value("cross_entropy", Quantity::cross_entropy)
+      .value("entropy", Quantity::entropy)
+      .value("total_variation", Quantity::total_variation)
+      .value("wasserstein", Quantity::wasserstein);
+  module.def("families", [] {
+    nb::list list;
+    for (const auto& [family, parameters] : families())
+      list.append(nb::make_tuple(family, parameters));
+    return list;
+  });
+  const EstimateOptions defaults;
+  module.def("measure", &measure, nb::arg(), nb::arg(), nb::arg(), nb::arg("base").none(),
+             nb::arg("beta") = defaults.beta, nb::arg("draws") = defaults.draws,
+             nb::arg("seed") = defaults.seed, nb::arg("whole") = false);
+  module.def("fit", &optima<Distribution>);
+  module.def("fit", [](const ConstDoubles& samples, bool reverse, std::int64_t components,
+                       std::int64_t starts, std::uint64_t seed) {
+    return optima(to_numbers(samples), reverse, components, starts, seed);
+  });
+  module.def("fit_posterior", &posterior);
+}
+
+}  // namespace kldiv::python

@@ -1,0 +1,180 @@
+// Chooses the method for each pair of laws.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "cpu/threads.h"
+#include "distribution/batch.h"
+#include "distribution/methods.h"
+#include "linear/matrix.h"
+
+namespace kldiv {
+namespace {
+
+// x_weight·x + y_weight·y.
+Estimate combined(const Estimate& x, double x_weight, const Estimate& y, double y_weight) {
+  return {x_weight * x.value + y_weight * y.value, x_weight * x.error + y_weight * y.error,
+          std::max(x.method, y.method), x.reason.empty() ? y.reason : x.reason};
+}
+
+Estimate numerically(Quantity quantity, const Law& p, const Law& q,
+                     const EstimateOptions& options) {
+  const Space space = p.space();
+  const bool distance = quantity == Quantity::total_variation || quantity == Quantity::wasserstein;
+  if (space == Space()) return integrate(quantity, p, q);
+  if (space.dim == 1) {
+    if (const std::optional<Estimate> sum = sum_up(quantity, p, q)) return *sum;
+    if (distance)
+      throw Error("total variation and Wasserstein distance sum at most 30 million terms.");
+  }
+  if (distance) throw Error("total variation and Wasserstein distance are for one dimension.");
+  return simulate(quantity, p, q, options);
+}
+
+Estimate estimate_kl(const Law& p, const Law& q, const EstimateOptions& options) {
+  const std::optional<double> closed = &p == &q ? 0 : p.kl(q);
+  if (closed && std::isfinite(*closed)) return {*closed};
+  Estimate result{kInfinity, 0, Method::closed_form, p.space().dim == 1 ? why_infinite(p, q) : ""};
+  if (!closed && result.reason.empty()) result = numerically(Quantity::kl, p, q, options);
+  if (std::isinf(result.value) && result.reason.empty())
+    result.reason = "it is finite, but too large for a double";
+  return result;
+}
+
+Estimate estimate_entropy(const Law& p, const EstimateOptions& options) {
+  const std::optional<double> closed = p.entropy();
+  return closed ? Estimate{*closed} : numerically(Quantity::entropy, p, p, options);
+}
+
+// Returns what turns nats into the unit asked for.
+double check(const Distribution& p, const Distribution& q, Quantity quantity,
+             const EstimateOptions& options) {
+  if (p.batch().space != q.batch().space) {
+    throw Error(fmt::format("P and Q must be on one space, but P is on {} and Q on {}.",
+                            p.batch().space.name(), q.batch().space.name()));
+  }
+  if (!(options.base > 1 && std::isfinite(options.base)))
+    throw Error(fmt::format("base must be finite and above 1, but is {}.", options.base));
+  if (!(options.beta > 0 && options.beta < 1))
+    throw Error(fmt::format("beta must be above 0 and below 1, but is {}.", options.beta));
+  if (options.draws < 100 || options.draws > 100'000'000)
+    throw Error(fmt::format("draws must be from 100 to 10^8, but is {}.", options.draws));
+  const bool has_unit = quantity != Quantity::total_variation && quantity != Quantity::wasserstein;
+  return has_unit && options.base != std::numbers::e ? 1 / std::log(options.base) : 1;
+}
+
+// The parameters of laws [first, first + count), copied to `storage` where they are not evenly
+// spaced.
+Columns gather(const Distribution::Batch& batch, const Shape& whole, std::int64_t first,
+               std::int64_t count, std::array<std::vector<double>, kMostParameters>& storage) {
+  Columns columns = batch.columns(first, whole);
+  for (std::size_t i = 0; i < batch.parameters.size(); ++i) {
+    const std::int64_t size = columns[i].stride;
+    if (size == 0 || std::ssize(batch.parameters[i].value.values) == element_count(whole) * size)
+      continue;
+    for (std::int64_t law = first; law < first + count; ++law) {
+      const double* const values = batch.columns(law, whole)[i].data;
+      storage[i].insert(storage[i].end(), values, values + size);
+    }
+    columns[i].data = storage[i].data();
+  }
+  return columns;
+}
+
+}  // namespace
+
+std::string_view name_of(Method method) {
+  constexpr std::array kNames{"closed form", "summation", "quadrature", "Monte Carlo",
+                              "nearest neighbours"};
+  return kNames.at(static_cast<std::size_t>(method));
+}
+
+Estimate estimate(Quantity quantity, const LawPointer& p, const LawPointer& q,
+                  const EstimateOptions& options) {
+  switch (quantity) {
+    case Quantity::kl:
+      return estimate_kl(*p, *q, options);
+    case Quantity::entropy:
+      return estimate_entropy(*p, options);
+    case Quantity::cross_entropy:
+      return combined(estimate_entropy(*p, options), 1, estimate_kl(*p, *q, options), 1);
+    case Quantity::js: {
+      const LawPointer middle =
+          p == q ? p : make_mixture({{options.beta, p}, {1 - options.beta, q}});
+      return combined(estimate_kl(*p, *middle, options), options.beta,
+                      estimate_kl(*q, *middle, options), 1 - options.beta);
+    }
+    default:
+      return numerically(quantity, *p, *q, options);
+  }
+}
+
+Shape broadcast_shape(const Distribution& p, const Distribution& q) {
+  return broadcast(p.batch_shape(), q.batch_shape(), "divergence");
+}
+
+Estimate divergence(const Distribution& p, const Distribution& q, Quantity quantity,
+                    const EstimateOptions& options) {
+  const double unit = check(p, q, quantity, options);
+  if (p.batch().laws.size() != 1 || q.batch().laws.size() != 1)
+    throw Error("divergence: a batch needs room for its values.");
+  Estimate result = estimate(quantity, p.batch().laws[0], q.batch().laws[0], options);
+  result.value *= unit;
+  result.error *= unit;
+  return result;
+}
+
+Estimate divergence(const Distribution& p, const Distribution& q, Quantity quantity,
+                    std::span<double> values, std::span<double> errors,
+                    const EstimateOptions& options) {
+  const double unit = check(p, q, quantity, options);
+  const Shape shape = broadcast_shape(p, q);
+  const std::int64_t count = element_count(shape);
+  if (std::ssize(values) != count || (!errors.empty() && std::ssize(errors) != count)) {
+    throw Error(fmt::format("divergence: there are {} pairs, but room for {} values and {} errors.",
+                            count, values.size(), errors.size()));
+  }
+  const Distribution::Batch& first = p.batch();
+  const Distribution::Batch& second = q.batch();
+  const bool alike =
+      first.family != nullptr && first.family == second.family && first.width == second.width;
+  const Family::BulkKl bulk =
+      alike && quantity == Quantity::kl ? first.family->bulk_kl[cpu::active_index()] : nullptr;
+  const std::int64_t share = bulk == nullptr ? 1 : 8192 / first.width + 1;
+  std::fill(errors.begin(), errors.end(), 0);
+
+  Estimate summary;
+  std::int64_t first_infinite = count;
+  std::mutex summary_mutex;
+  const auto settle = [&](std::int64_t i) {
+    const Estimate one = estimate(quantity, first.law(i, shape), second.law(i, shape), options);
+    values.data()[i] = one.value;
+    if (!errors.empty()) errors.data()[i] = one.error * unit;
+    if (one.method == Method::closed_form && one.reason.empty()) return;
+    const std::scoped_lock lock(summary_mutex);
+    summary.method = std::max(summary.method, one.method);
+    if (!one.reason.empty() && i < first_infinite)
+      std::tie(first_infinite, summary.reason) = std::tie(i, one.reason);
+  };
+  const int threads = first.calls_back || second.calls_back ? 1 : cpu::available_threads();
+  cpu::parallel_for((count + share - 1) / share, threads, [&](std::int64_t part) {
+    const std::int64_t start = part * share;
+    const std::span<double> own(values.data() + start,
+                                static_cast<std::size_t>(std::min(share, count - start)));
+    double total = NAN;  // Finite if every value is
+    if (bulk != nullptr) {
+      std::array<std::array<std::vector<double>, kMostParameters>, 2> storage;
+      bulk(gather(first, shape, start, std::ssize(own), storage[0]),
+           gather(second, shape, start, std::ssize(own), storage[1]), first.width, own);
+      total = linear::sum_of_squares(own);
+    }
+    for (std::size_t i = 0; !std::isfinite(total) && i < own.size(); ++i) {
+      if (bulk == nullptr || !std::isfinite(own[i])) settle(start + static_cast<std::int64_t>(i));
+    }
+    for (std::size_t i = 0; unit != 1 && i < own.size(); ++i) own[i] *= unit;
+  });
+  return summary;
+}
+
+}  // namespace kldiv

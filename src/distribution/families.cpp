@@ -1,0 +1,61 @@
+// Turns the list of families into a table.
+#include "distribution/family.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "distribution/families.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "distribution/families-inl.h"
+
+KLDIV_BEGIN_TARGET
+
+template <class F, class V = Lanes<double>>
+constexpr Family::BulkKl bulk_kl_of() {
+  if constexpr (requires(Columns x) { F::template bulk_kl<V>(x, x, 0, {}); })
+    return &F::template bulk_kl<V>;
+  return nullptr;
+}
+
+template <class... F>
+constexpr auto bulk_kls(std::tuple<F...>* /*unused*/) {
+  return std::array{bulk_kl_of<F>()...};
+}
+
+constexpr auto kBulkKls = bulk_kls(static_cast<Families*>(nullptr));
+
+KLDIV_END_TARGET
+
+#if HWY_ONCE
+namespace kldiv {
+namespace {
+
+template <class F>
+Family describe() {
+  Family family{F::kName, F::kParameters, F::kVectorEvents, nullptr, &F::make, {}};
+  if constexpr (requires { &F::check; }) family.check = &F::check;
+  return family;
+}
+
+template <class... F>
+std::vector<Family> describe_all(std::tuple<F...>* /*unused*/) {
+  std::vector<Family> table{describe<F>()...};
+  constexpr cpu::PerInstructionSet<decltype(&HWY_NAMESPACE::kBulkKls)> kTables =
+      KLDIV_FOR_EACH_INSTRUCTION_SET(kBulkKls);
+  for (std::size_t set = 0; set < kTables.size(); ++set) {
+    for (std::size_t i = 0; kTables[set] != nullptr && i < table.size(); ++i)
+      table[i].bulk_kl[set] = (*kTables[set])[i];
+  }
+  return table;
+}
+
+}  // namespace
+
+const std::vector<Family>& all_families() {
+  static const std::vector<Family> table =
+      describe_all(static_cast<HWY_NAMESPACE::Families*>(nullptr));
+  return table;
+}
+
+}  // namespace kldiv
+#endif

@@ -1,0 +1,28 @@
+struct LogNormal final : ScalarFamily<LogNormal, 2> {
+  static constexpr std::string_view kName = "LogNormal";
+  static constexpr auto kParameters = Normal::kParameters;
+
+  LogNormal(double loc, double scale) : ScalarFamily({loc, scale}), normal(loc, scale) {}
+
+  template <class V>
+  KLDIV_INLINE static V closed_kl(const Values<V, 2>& p, const Values<V, 2>& q) {
+    return Normal::closed_kl(p, q);
+  }
+
+  double at(Point x) const {
+    if (x.side_of(0) <= 0) return -kInfinity;
+    const double excess = x.minus(median) / median;
+    const Point log_x =
+        std::abs(excess) < 0.5 ? Point{normal.loc, std::log1p(excess)} : Point{x.log_distance(0)};
+    return normal.at(log_x) - log_x.minus(0);
+  }
+  double draw(Random& random) const { return std::exp(normal.draw(random)); }
+  std::optional<double> entropy() const override { return normal.log_norm + 0.5 + normal.loc; }
+  Outline outline() const override {
+    return on_the_half_line({median, median * std::min(normal.scale, 1.0)},
+                            Tail::polynomial(kInfinity));
+  }
+
+  Normal normal;
+  double median = std::exp(normal.loc);
+};

@@ -1,0 +1,33 @@
+struct Weibull final : ScalarFamily<Weibull, 2> {
+  static constexpr std::string_view kName = "Weibull";
+  static constexpr std::array<ParameterRule, 2> kParameters{
+      {{"scale", Domain::positive}, {"concentration", Domain::positive}}};
+
+  Weibull(double scale, double k) : ScalarFamily({scale, k}), scale(scale), k(k) {}
+
+  // −log X is Gumbel(−log scale, 1/k).
+  template <class V>
+  KLDIV_INLINE static V closed_kl(const Values<V, 2>& p, const Values<V, 2>& q) {
+    return Gumbel::from_shift(q[1] * quotient_of(q[0], p[0], p[0] - q[0]).log_ratio, q[1], p[1]);
+  }
+
+  double at(Point x) const {
+    if (x.side_of(0) <= 0) return x.side_of(0) < 0 ? -kInfinity : at_edge(k, -log_scale);
+    const double excess = x.minus(scale) / scale;
+    const double log_z =
+        std::abs(excess) < 0.5 ? std::log1p(excess) : x.log_distance(0) - log_scale;
+    return log_k - log_scale + (k - 1) * log_z - std::exp(k * log_z);
+  }
+  double draw(Random& random) const { return scale * std::pow(random.exponential(), 1 / k); }
+  std::optional<double> entropy() const override {
+    return std::numbers::egamma * (1 - 1 / k) + log_scale - log_k + 1;
+  }
+  Outline outline() const override {
+    return on_the_half_line({scale, scale / std::max(k, 1.0)}, {k, scale});
+  }
+
+  double scale;
+  double k;
+  double log_scale = std::log(scale);
+  double log_k = std::log(k);
+};

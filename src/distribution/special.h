@@ -1,0 +1,28 @@
+// Log-gamma and its relatives, without the large terms that cancel in a density.
+#pragma once
+
+#include "distribution/law.h"
+
+namespace kldiv {
+
+// R(x) = log Γ(x) − x·log x + x.
+double stirling_rest(double x);
+
+// R'(x) = ψ(x) − log x.
+double stirling_slope(double x);
+
+// log k! − k·log k + k.
+double factorial_rest(double k);
+
+// v − u − u·log(v/u), from gap = v − u. `log_v` serves where v has overflowed or underflowed.
+double saddle_term(double u, double v, double gap, double log_v);
+
+// The entropy of Gamma(a, 1).
+double gamma_entropy(double a);
+
+double dirichlet_entropy(std::span<const double> concentration);
+
+// log(1 + z²) for z = (x − loc)/scale.
+double log_one_plus_square(Point x, double loc, double scale);
+
+}  // namespace kldiv

@@ -1,0 +1,187 @@
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+#include "cpu/threads.h"
+#include "distribution/quadrature.h"
+#include "fit/directions.h"
+
+namespace kldiv {
+namespace {
+
+using linear::Matrix;
+
+constexpr std::int64_t kTrialPoints = 2048;  // On which the starts are tried
+constexpr double kFloor = 1e-14;  // A component's least variance, as a share of the whole's
+
+Cloud nodes_of(const Law& law) {
+  const double centre = law.outline().landmarks.back().position;
+  const Quadrature variance(law, law, [centre](const Node& node) {
+    const double value = std::exp(node.log_p + node.log_jacobian + 2 * node.x.log_distance(centre));
+    return Term{value, value * node.noise()};
+  });
+  static_cast<void>(variance.error());  // Checks the mass.
+  Cloud cloud{1, {}, {}};
+  for (const Panel& panel : variance.panels()) {
+    for (const double start :
+         {0.0, 0.25, 0.5, 0.75}) {  // Finer, for components narrower than the law
+      Panel quarter = panel;
+      quarter.from = std::lerp(panel.from, panel.to, start);
+      quarter.to = std::lerp(panel.from, panel.to, start + 0.25);
+      for (const Node& node : variance.nodes(quarter)) {
+        if (node.p == 0 || std::abs(node.x.minus(centre)) > 1e120) continue;
+        cloud.points.push_back(node.x.minus(0));
+        cloud.weights.push_back(node.weight * node.p);
+      }
+    }
+  }
+  return cloud;
+}
+
+Gaussian overall(const Cloud& cloud) {
+  const std::int64_t dim = cloud.dim;
+  const double* const origin =
+      cloud.points.data() +
+      (std::max_element(cloud.weights.begin(), cloud.weights.end()) - cloud.weights.begin()) * dim;
+  std::vector<double> mean(static_cast<std::size_t>(dim));
+  for (std::int64_t i = 0; i < cloud.size(); ++i) {
+    for (std::int64_t j = 0; j < dim; ++j)
+      mean.data()[j] += cloud.weights.data()[i] * (cloud.points.data()[i * dim + j] - origin[j]);
+  }
+  for (std::int64_t j = 0; j < dim; ++j) mean.data()[j] += origin[j];
+  const Matrix sums = moments_of({{1, {mean, Matrix::identity(dim)}}}, cloud).sums[0];
+  Matrix covariance(dim, dim);
+  for (std::int64_t j = 0; j < dim; ++j) std::copy_n(sums[j], dim, covariance[j]);
+  std::optional<Matrix> factor = cholesky(covariance);
+  if (!factor)
+    throw Error(
+        "fit: the samples do not vary in every direction: a column is constant, or follows from "
+        "the others.");
+  return {std::move(mean), std::move(*factor)};
+}
+
+// Until a step gains less than `tolerance`.
+ForwardFit climb(Components components, const Cloud& cloud, const Matrix& whole, double tolerance,
+                 int steps) {
+  const std::int64_t dim = cloud.dim;
+  double last = -kInfinity;
+  bool collapsed = false;
+  for (int step = 0;; ++step) {
+    const Moments moments = moments_of(components, cloud);
+    if (step == steps || !(moments.log_likelihood - last > tolerance))
+      return {components, moments.log_likelihood, collapsed};
+    last = moments.log_likelihood;
+    for (std::size_t k = 0; k < components.size(); ++k) {
+      const Matrix& sums = moments.sums[k];
+      auto& [weight, gaussian] = components[k];
+      weight = std::clamp(sums[dim][dim], 1e-300, 1.0);
+      const Matrix shift = Matrix(1, dim).add({1, dim, sums[dim]}, 1 / weight);
+      Matrix spread(dim, dim);
+      for (std::int64_t i = 0; i < dim; ++i) {
+        for (std::int64_t j = 0; j < dim; ++j)
+          spread[i][j] = sums[i][j] / weight - shift[0][i] * shift[0][j];
+      }
+      const std::optional<Matrix> change = cholesky(spread);
+      const Matrix factor = change ? gaussian.factor * *change : Matrix(dim, dim);
+      bool narrow = false;
+      for (std::int64_t i = 0; i < dim; ++i)
+        narrow = narrow || factor[i][i] < std::sqrt(kFloor) * whole[i][i];
+      collapsed = collapsed || narrow;
+      gaussian.mean = gaussian.place(shift);
+      if (!narrow) gaussian.factor = factor;
+    }
+  }
+}
+
+// Means that lie far apart (k-means++), or else plain draws, which an outlier cannot capture.
+Components start_from(const Cloud& cloud, const Gaussian& whole, std::int64_t count, bool far_apart,
+                      Random& random) {
+  const std::int64_t dim = cloud.dim;
+  std::vector<double> distances(cloud.weights.size(), kInfinity);
+  std::vector<double> totals(cloud.weights.size());
+  std::vector<double> scales;
+  for (std::int64_t j = 0; j < dim; ++j)
+    scales.push_back(1 / linear::sum_of_squares(whole.factor[j], dim));
+  Components components;
+  for (std::int64_t k = 0; k < count; ++k) {
+    double total = 0;
+    for (std::size_t i = 0; i < totals.size(); ++i)
+      totals[i] = total += cloud.weights[i] * (far_apart && k > 0 ? distances[i] : 1);
+    const double* const mean =
+        cloud.points.data() + static_cast<std::int64_t>(random.choice(totals)) * dim;
+    components.push_back({1 / static_cast<double>(count), {{mean, mean + dim}, Matrix(dim, dim)}});
+    for (std::int64_t j = 0; j < dim; ++j)
+      components.back().gaussian.factor[j][j] = 0.3 / std::sqrt(scales.data()[j]);
+    for (std::int64_t i = 0; i < cloud.size(); ++i) {
+      double distance = 0;
+      for (std::int64_t j = 0; j < dim; ++j)
+        distance += std::pow(cloud.points.data()[i * dim + j] - mean[j], 2) * scales.data()[j];
+      distances.data()[i] = std::min(distances.data()[i], distance);
+    }
+  }
+  return components;
+}
+
+Cloud thinned(const Cloud& cloud, std::int64_t count, Random& random) {
+  std::vector<double> totals(cloud.weights.size());
+  std::partial_sum(cloud.weights.begin(), cloud.weights.end(), totals.begin());
+  Cloud few{
+      cloud.dim, {}, std::vector(static_cast<std::size_t>(count), 1 / static_cast<double>(count))};
+  for (std::int64_t i = 0; i < count; ++i) {
+    const double* const point =
+        cloud.points.data() + static_cast<std::int64_t>(random.choice(totals)) * cloud.dim;
+    few.points.insert(few.points.end(), point, point + cloud.dim);
+  }
+  return few;
+}
+
+}  // namespace
+
+Cloud cloud_of(const Law& law,
+               Random& random) {  // NOLINT(misc-no-recursion): parts are not mixtures
+  Cloud cloud{law.space().dim, {}, {}};
+  if (cloud.dim == 1) {
+    cloud = nodes_of(law);
+  } else if (const auto* const normal = dynamic_cast<const GaussianLaw*>(&law)) {
+    cloud.points = normal->gaussian().place(matched_draws(8192, cloud.dim, random));
+  } else if (law.parts().empty()) {
+    cloud.points.resize(static_cast<std::size_t>(100'000 * cloud.dim));
+    law.sample(random, cloud.points);
+  } else {
+    for (const Part& part : law.parts()) {
+      const Cloud own = cloud_of(*part.law, random);
+      cloud.points.insert(cloud.points.end(), own.points.begin(), own.points.end());
+      for (const double weight : own.weights) cloud.weights.push_back(part.weight * weight);
+    }
+  }
+  cloud.weights.resize(cloud.points.size() / static_cast<std::size_t>(cloud.dim), 1);
+  const double total = std::accumulate(cloud.weights.begin(), cloud.weights.end(), 0.0);
+  for (double& weight : cloud.weights) weight /= total;
+  return cloud;
+}
+
+ForwardFit fit_forward(const Cloud& cloud, const FitOptions& options, Random& random) {
+  const Gaussian whole = overall(cloud);
+  if (options.components == 1)
+    return {{{1, whole}}, -whole.log_norm() - static_cast<double>(cloud.dim) / 2, false};
+  const std::int64_t enough = std::max(kTrialPoints, 30 * options.components * cloud.dim);
+  const Cloud few = cloud.size() > 2 * enough ? thinned(cloud, enough, random) : cloud;
+  std::vector<ForwardFit> trials(static_cast<std::size_t>(options.starts));
+  const std::uint64_t seed = random.bits();
+  cpu::parallel_for(options.starts, cpu::available_threads(), [&](std::int64_t i) {
+    Random own(seed, i);
+    trials.data()[i] = climb(start_from(few, whole, options.components, i % 4 != 3, own), few,
+                             whole.factor, 1e-3, 100);
+  });
+  const ForwardFit& best =
+      *std::max_element(trials.begin(), trials.end(), [](const ForwardFit& x, const ForwardFit& y) {
+        return std::tuple(!x.collapsed, x.log_likelihood) <
+               std::tuple(!y.collapsed, y.log_likelihood);
+      });
+  // Equal weights are samples, whose own noise is far above the looser tolerance.
+  const bool samples =
+      std::equal(cloud.weights.begin() + 1, cloud.weights.end(), cloud.weights.begin());
+  return climb(best.components, cloud, whole.factor, samples ? 1e-7 : 1e-13, 2000);
+}
+
+}  // namespace kldiv

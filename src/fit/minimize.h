@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+namespace kldiv {
+
+// Returns the value and writes the gradient. Either may be infinite or NaN in places.
+using Objective = std::function<double(std::span<const double> x, std::span<double> gradient)>;
+
+struct Minimum {
+  std::vector<double> x;
+  double start_value;
+  double value;
+};
+
+struct Stopping {
+  int iterations;
+  double slope;  // A gradient this short ends the search.
+};
+
+// L-BFGS from the origin, for variables in which the Hessian is near the identity.
+Minimum minimize(const Objective& objective, std::size_t size, Stopping stopping);
+
+}  // namespace kldiv
