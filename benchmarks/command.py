@@ -24,7 +24,12 @@ def peak_memory(command: list[str]) -> str:
 
 
 def suite(wanted: Callable[[str], bool]) -> Iterator[Work]:
-    if not wanted(name := "`kldiv compare`, 2.1 GB of f32 logits"):
+    names = (
+        "`kldiv compare`, 2.1 GB of f32 logits",
+        "`kldiv pack`, 1 GB",
+        "`kldiv compare` on a pack",
+    )
+    if not any(map(wanted, names)):
         return
     with tempfile.TemporaryDirectory() as folder:
         paths = [f"{folder}/{side}.npy" for side in ("reference", "candidate")]
@@ -38,9 +43,14 @@ def suite(wanted: Callable[[str], bool]) -> Iterator[Work]:
             "PyTorch": [sys.executable, script, *paths],
         }
         yield Work(
-            name,
+            names[0],
             "5x, 200 MB",
             {contender: partial(mean_kl, command) for contender, command in commands.items()},
             lambda mean: abs(mean / exact - 1),
             {contender: peak_memory(command) for contender, command in commands.items()},
         )
+        pack = ["kldiv", "pack", paths[0], "-o", f"{folder}/reference.kldiv"]
+        packed = ["kldiv", "compare", "--json", pack[-1], paths[1]]
+        full = {"a full comparison": partial(mean_kl, commands["kldiv"])}
+        yield Work(names[1], "0.33x", {"kldiv": partial(subprocess.check_output, pack), **full})
+        yield Work(names[2], "1x", {"kldiv": partial(mean_kl, packed), **full})

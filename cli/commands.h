@@ -12,6 +12,12 @@
 
 namespace kldiv::cli {
 
+// Thrown, once the report is printed, when a limit that the user set is passed. The status is 1.
+class LimitPassed : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 // What every subcommand takes.
 struct CommonOptions {
   [[nodiscard]] double base() const { return bits ? 2 : std::numbers::e; }
@@ -39,6 +45,7 @@ std::vector<std::optional<Kind>> parse_kinds(const std::string& text, std::size_
 void add_compare(CLI::App& app);
 void add_fit(CLI::App& app);
 void add_kl(CLI::App& app);
+void add_pack(CLI::App& app);
 void add_predict(CLI::App& app);
 void add_train(CLI::App& app);
 

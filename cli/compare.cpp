@@ -1,14 +1,16 @@
-// kldiv compare: how far each candidate's saved outputs are from the reference's.
+// kldiv compare and kldiv pack: how far each candidate's saved outputs are from the reference's.
 #include "kldiv/compare.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
-#include <cmath>
+#include <fstream>
+#include <map>
 #include <memory>
 
 #include "commands.h"
+#include "kldiv/files.h"
 #include "output.h"
+#include "report/comparison.h"
 
 namespace kldiv::cli {
 namespace {
@@ -17,123 +19,142 @@ struct CommandOptions : CommonOptions {
   std::string reference;
   std::vector<std::string> candidates;
   std::string kind = "auto";
+  std::string per_row;
+  std::string output;  // The page, or the pack
+  std::string tokenizer;
+  double max_kl = INFINITY;
+  std::uint64_t seed = 0;
   CompareOptions compare;
 };
 
-Json to_json(const Reading& reading) {
-  return {{"name", reading.name},
-          {"tensor", reading.tensor.empty() ? Json() : Json(reading.tensor)},
-          {"dtype", reading.dtype},
-          {"shape", reading.shape},
-          {"kind", name_of(reading.kind)},
-          {"kind_reason", reading.reason}};
-}
-
-Json to_json(const Summary& summary) {
-  return {{"mean", json_number(summary.mean)}, {"stderr", json_number(summary.standard_error)},
-          {"min", json_number(summary.min)},   {"median", json_number(summary.median)},
-          {"p90", json_number(summary.p90)},   {"p95", json_number(summary.p95)},
-          {"p99", json_number(summary.p99)},   {"p999", json_number(summary.p999)},
-          {"max", json_number(summary.max)},   {"infinite_rows", summary.infinite_rows}};
-}
-
-Json to_json(const CandidateReport& candidate) {
-  Json json = to_json(candidate.reading);
-  json["kl"] = to_json(candidate.kl);
-  json["reverse_kl"] = to_json(candidate.reverse_kl);
-  json["top1_agreement"] = candidate.top1_agreement;
-  json["worst_rows"] = Json::array();
-  for (const WorstRow& row : candidate.worst_rows) {
-    json["worst_rows"].push_back(
-        {{"row", row.row},
-         {"position", row.position},
-         {"kl", json_number(row.kl)},
-         {"reference_top", row.reference_top},
-         {"candidate_top", row.candidate_top},
-         {"impossible_class", row.impossible_class ? Json(*row.impossible_class) : Json()}});
+// Byte-level vocabularies spell each byte as one of the first 324 code points, and SentencePiece a
+// space as ▁.
+std::string spelled_out(const std::string& token, bool byte_level) {
+  std::string text;
+  for (std::size_t i = 0; i < token.size(); ++i) {
+    const auto lead = static_cast<unsigned char>(token[i]);
+    if (token.compare(i, 3, "▁") == 0) {
+      text += ' ';
+      i += 2;
+    } else if (byte_level && lead >= 0xc2 && lead <= 0xc5 && i + 1 < token.size()) {
+      const unsigned code = (lead & 31U) << 6U | (static_cast<unsigned char>(token[++i]) & 63U);
+      const unsigned moved = code < 289 ? code - 256 : std::min(code - 162, 161U);
+      text += static_cast<char>(code < 256 ? code : moved + (code == 323 ? 12 : 0));
+    } else {
+      text += token[i];
+    }
   }
-  return json;
+  return text;
 }
 
-Json to_json(const CompareReport& report, const CommandOptions& options) {
-  Json json{{"rows", report.rows},
-            {"classes", report.classes},
-            {"unit", options.unit()},
-            {"temperature", options.compare.temperature},
-            {"reference", to_json(report.reference)}};
-  for (const CandidateReport& candidate : report.candidates) {
-    json["candidates"].push_back(to_json(candidate));
+Decoder read_tokenizer(const std::string& path) {
+  if (path.empty()) return {};
+  const auto tokens = std::make_shared<std::map<std::int64_t, std::string>>();
+  try {
+    const auto json = nlohmann::json::parse(std::ifstream(path));
+    const nlohmann::json& vocabulary =
+        json.contains("added_tokens") ? json.at("model").at("vocab") : json;
+    const bool byte_level = vocabulary.contains("Ġ");
+    for (const auto& [key, value] : vocabulary.items()) {
+      if (vocabulary.is_object())
+        (*tokens)[value.get<std::int64_t>()] = spelled_out(key, byte_level);
+      if (vocabulary.is_array())
+        (*tokens)[std::ssize(*tokens)] = spelled_out(value.is_array() ? value.at(0) : value, false);
+    }
+    for (const auto& added :
+         json.is_object() ? json.value("added_tokens", nlohmann::json()) : nullptr)
+      (*tokens)[added.at("id")] = added.at("content");
+  } catch (const nlohmann::json::exception&) {
+    throw Error(fmt::format(
+        "{}: cannot be read as a tokenizer.json, a vocab.json or a JSON list of tokens.", path));
   }
-  return json;
-}
-
-void print_reading(std::string_view role, const Reading& reading) {
-  fmt::print("{} {}\n  {} {}, read as {} ({})\n", role, printable(reading.name), reading.dtype,
-             to_string(reading.shape), name_of(reading.kind), reading.reason);
-}
-
-std::string mean_text(const Summary& summary, std::int64_t rows, std::string_view unit) {
-  if (summary.infinite_rows > 0) {
-    return fmt::format("inf {}, in {} of {} rows", unit, summary.infinite_rows, rows);
-  }
-  if (std::isnan(summary.standard_error)) return fmt::format("{} {}", number(summary.mean), unit);
-  return fmt::format("{} ± {:.2g} {}", number(summary.mean), summary.standard_error, unit);
-}
-
-void print_worst_rows(const std::vector<WorstRow>& rows) {
-  if (rows.empty()) return;
-  std::vector<std::vector<std::string>> table{
-      {"Worst rows", "KL", "Top class: reference, candidate"}};
-  for (const WorstRow& row : rows) {
-    const std::string cause =
-        row.impossible_class
-            ? fmt::format("; the candidate rules out class {}", *row.impossible_class)
-            : "";
-    table.push_back({row.position.size() > 1 ? fmt::format("[{}]", fmt::join(row.position, ", "))
-                                             : std::to_string(row.row),
-                     number(row.kl),
-                     fmt::format("{}, {}{}", row.reference_top, row.candidate_top, cause)});
-  }
-  fmt::print("\n");
-  print_table(table, "  ");
-}
-
-void print_report(const CompareReport& report, const CommandOptions& options) {
-  const std::string_view unit = options.unit();
-  if (options.compare.temperature != 1) {
-    fmt::print("Temperature {}, on the files that hold logits\n\n", options.compare.temperature);
-  }
-  print_reading("Reference", report.reference);
-  for (const CandidateReport& candidate : report.candidates) {
-    const Summary& kl = candidate.kl;
-    fmt::print("\n");
-    print_reading("Candidate", candidate.reading);
-    fmt::print("\n");
-    print_table({{"Mean KL", mean_text(kl, report.rows, unit)},
-                 {"Median", number(kl.median)},
-                 {"90%", number(kl.p90)},
-                 {"95%", number(kl.p95)},
-                 {"99%", number(kl.p99)},
-                 {"99.9%", number(kl.p999)},
-                 {"Maximum", number(kl.max)},
-                 {"Mean reverse KL", mean_text(candidate.reverse_kl, report.rows, unit)},
-                 {"Top-1 agreement", number(100 * candidate.top1_agreement) + "%"}},
-                "  ");
-    print_worst_rows(candidate.worst_rows);
-  }
+  return [tokens](std::int64_t id) {
+    return tokens->contains(id) ? tokens->at(id) : fmt::format("<{}>", id);
+  };
 }
 
 CompareReport compare_with_progress(const CommandOptions& options) {
   const auto kinds = parse_kinds(options.kind, options.candidates.size() + 1);
   std::vector<Source> candidates;
-  for (const std::string& name : options.candidates) {
+  for (const std::string& name : options.candidates)
     candidates.push_back({name, kinds[candidates.size() + 1]});
-  }
   Progress progress("Comparing");
   CompareOptions settings = options.compare;
-  settings.base = options.base();
+  settings.comparison.base = options.base();
+  if (!options.per_row.empty()) settings.per_row = options.per_row;
   settings.progress = [&progress](double fraction) { progress.update(fraction); };
   return compare({options.reference, kinds[0]}, candidates, settings);
+}
+
+void run_compare(const CommandOptions& options) {
+  if (!(options.max_kl >= 0))
+    throw Error(fmt::format("--max-kl must be at least 0, but is {}.", options.max_kl));
+  std::vector<std::filesystem::path> inputs(options.candidates.begin(), options.candidates.end());
+  inputs.insert(inputs.end(), {options.reference, options.tokenizer, options.compare.text.targets,
+                               options.compare.text.mask});
+  check_outputs({options.per_row, options.output}, inputs);
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(options.output, ignored) && is_array_file(options.output)) {
+    throw Error(
+        fmt::format("{}: holds arrays, so it is not overwritten by a page.", options.output));
+  }
+  const Decoder decode = read_tokenizer(options.tokenizer);
+  const CompareReport result = compare_with_progress(options);
+  if (!options.output.empty()) write_text(options.output, to_html(result, decode));
+  options.json ? print_json(to_json(result)) : fmt::print("{}", to_text(result, decode));
+  const CandidateReport& farthest = result.candidates[result.ranking.back()];
+  if (farthest.kl.mean > options.max_kl) {
+    throw LimitPassed(fmt::format("{} has a mean KL of {}, above the limit of {}.",
+                                  farthest.reading.name, number(farthest.kl.mean), options.max_kl));
+  }
+}
+
+Reading pack_with_progress(const CommandOptions& options) {
+  Progress progress("Packing");
+  return pack({options.reference, parse_kinds(options.kind, 1)[0]}, options.output,
+              {options.compare.text, options.compare.comparison.vocab_size, options.seed,
+               [&](double done) { progress.update(done); }});
+}
+
+void run_pack(const CommandOptions& options) {
+  const Reading reading = pack_with_progress(options);
+  const auto rows =
+      static_cast<std::uintmax_t>(element_count(reading.shape) / reading.shape.back());
+  const std::uintmax_t bytes = std::filesystem::file_size(options.output);
+  if (options.json)
+    return print_json({{"reference", to_json(reading)},
+                       {"pack", options.output},
+                       {"rows", rows},
+                       {"bytes", bytes}});
+  fmt::print("{}Saved {}: {} rows, {} bytes each\n", to_text("Reference", reading),
+             printable(options.output), rows, bytes / rows);
+}
+
+void add_reference_options(CLI::App& command, CommandOptions& options) {
+  command
+      .add_option("REFERENCE", options.reference,
+                  "A .npy or .safetensors file with classes on its last axis (FILE:TENSOR picks a "
+                  "tensor), llama.cpp's saved logits, or a pack")
+      ->required();
+  command
+      .add_option("--kind", options.kind,
+                  "probs, counts, logits or auto (the default); or the reference's,the candidates'")
+      ->type_name("KIND");
+  TextFiles& text = options.compare.text;
+  command.add_option("--targets", text.targets, "The token that each row predicts")
+      ->type_name("FILE");
+  command.add_option("--mask", text.mask, "1 for each row to score, and 0 for the others")
+      ->type_name("FILE");
+  command
+      .add_option("--sequence-length", text.sequence_length,
+                  "For files whose sequences lie end to end")
+      ->type_name("N");
+  command
+      .add_option("--vocab-size", options.compare.comparison.vocab_size,
+                  "Use only the first classes")
+      ->check(CLI::PositiveNumber)
+      ->type_name("N");
+  add_common_options(command, options);
 }
 
 }  // namespace
@@ -142,32 +163,35 @@ void add_compare(CLI::App& app) {
   const auto options = std::make_shared<CommandOptions>();
   CLI::App& command =
       *app.add_subcommand("compare", "KL(reference‖candidate) over saved model outputs");
-  command
-      .add_option(
-          "REFERENCE", options->reference,
-          "A .npy or .safetensors file with classes on its last axis; FILE:TENSOR picks a tensor")
-      ->required();
+  add_reference_options(command, *options);
   command.add_option("CANDIDATE", options->candidates, "Files with the same rows and classes")
       ->required();
+  command.add_option("--temperature", options->compare.comparison.temperature,
+                     "Divides the logits");
   command
-      .add_option("--kind", options->kind,
-                  "probs, counts, logits or auto (the default); or the reference's,the candidates'")
-      ->type_name("KIND");
-  command.add_option("--temperature", options->compare.temperature, "Divides the logits");
-  command.add_option("--worst", options->compare.worst_rows, "List this many worst rows (5)")
-      ->check(CLI::Range(0, 1'000'000))
+      .add_option("--worst", options->compare.comparison.worst_rows,
+                  "List this many worst rows (5)")
+      ->check(CLI::Range(0, 10'000))
       ->type_name("N");
-  command
-      .add_option_function<std::string>(
-          "--per-row", [options](const std::string& path) { options->compare.per_row = path; },
-          "Save each row's KL")
-      ->type_name("FILE.npy");
+  command.add_option("--per-row", options->per_row, "Save each row's KL")->type_name("FILE.npy");
+  command.add_option("--html", options->output, "Write the report as a page")->type_name("FILE");
+  command.add_option("--tokenizer", options->tokenizer, "A tokenizer.json, to show tokens as text")
+      ->type_name("FILE");
+  command.add_option("--max-kl", options->max_kl,
+                     "Exit with 1 if a candidate's mean is above this");
   add_bits_option(command, *options);
-  add_common_options(command, *options);
-  command.callback([options] {
-    const CompareReport report = compare_with_progress(*options);
-    options->json ? print_json(to_json(report, *options)) : print_report(report, *options);
-  });
+  command.callback([options] { run_compare(*options); });
+}
+
+void add_pack(CLI::App& app) {
+  const auto options = std::make_shared<CommandOptions>();
+  CLI::App& command = *app.add_subcommand("pack", "Store a reference in about 1 KB a row");
+  add_reference_options(command, *options);
+  command.add_option("-o,--output", options->output, "The pack to write")
+      ->required()
+      ->type_name("FILE.kldiv");
+  command.add_option("--seed", options->seed, "For the sample of each row's tail (0)");
+  command.callback([options] { run_pack(*options); });
 }
 
 }  // namespace kldiv::cli

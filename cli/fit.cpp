@@ -10,8 +10,8 @@
 
 #include "commands.h"
 #include "dataset.h"
-#include "html.h"
 #include "output.h"
+#include "report/html.h"
 
 namespace kldiv::cli {
 namespace {
@@ -99,7 +99,7 @@ std::vector<double> tidied(std::vector<double> mean, const std::vector<double>& 
   return mean;
 }
 
-std::vector<Rows> report(const std::vector<Outcome>& outcomes, bool samples) {
+std::vector<Rows> tabulate(const std::vector<Outcome>& outcomes, bool samples) {
   Rows table{
       {""}, {"Mean"}, {"Standard deviation"}, {samples ? "Mean log-likelihood" : "KL, in nats"}};
   Rows details;
@@ -176,7 +176,7 @@ void run(const CommandOptions& options) {
   const std::vector outcomes{attempt(target, options.fit, Direction::forward),
                              attempt(target, options.fit, Direction::reverse)};
   if (outcomes[0].optima.empty() && outcomes[1].optima.empty()) throw Error(outcomes[0].reason);
-  const std::vector<Rows> tables = report(outcomes, !target.distribution);
+  const std::vector<Rows> tables = tabulate(outcomes, !target.distribution);
   if (!options.html.empty()) {
     write_text(options.html, html_page("Gaussians fitted to " + options.target,
                                        charts(target, outcomes) + html_table(tables[0], true) +

@@ -56,7 +56,7 @@ std::vector<double> parse_list(std::string_view text, char name) {
   }
 }
 
-void report(const Input& p, const Input& q, const KlOptions& given) {
+void print_measures(const Input& p, const Input& q, const KlOptions& given) {
   const Options nats{.temperature = given.temperature};
   const Options options{given.temperature, given.base(), given.beta};
   Json json{{"unit", given.unit()}};
@@ -107,7 +107,7 @@ Distribution read_distribution(const std::string& text, char name, std::optional
   }
 }
 
-void report(const Distribution& p, const Distribution& q, const KlOptions& given) {
+void print_measures(const Distribution& p, const Distribution& q, const KlOptions& given) {
   Json json{{"unit", given.unit()}};
   Rows table;
   const auto add = [&](const std::string& key, const char* label, const Estimate& estimate,
@@ -153,12 +153,13 @@ void run(const KlOptions& options) {
   if ((options.p + options.q).find('(') != std::string::npos) {
     if (options.temperature != 1) throw Error("--temperature is for two lists.");
     const Distribution p = read_distribution(options.p, 'P', kinds[0]);
-    return report(p, read_distribution(options.q, 'Q', kinds[1]), options);
+    return print_measures(p, read_distribution(options.q, 'Q', kinds[1]), options);
   }
   const std::vector<double> p = parse_list(options.p, 'P');
   const std::vector<double> q = parse_list(options.q, 'Q');
   try {
-    report({p, kinds[0].value_or(Kind::probs)}, {q, kinds[1].value_or(Kind::probs)}, options);
+    print_measures({p, kinds[0].value_or(Kind::probs)}, {q, kinds[1].value_or(Kind::probs)},
+                   options);
   } catch (const RowError& error) {
     const RowError::Fault& fault = error.fault();
     throw Error(fmt::format(

@@ -36,6 +36,7 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   kldiv::cli::add_kl(app);
   kldiv::cli::add_compare(app);
+  kldiv::cli::add_pack(app);
   kldiv::cli::add_fit(app);
   kldiv::cli::add_train(app);
   kldiv::cli::add_predict(app);
@@ -43,6 +44,10 @@ int run(int argc, char** argv) {
     app.parse(arguments(argc, argv));
   } catch (const CLI::Success& request) {
     return app.exit(request);
+  } catch (const kldiv::cli::LimitPassed& passed) {
+    static_cast<void>(std::fflush(stdout));
+    fail(passed.what());
+    return 1;
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> chosen = app.get_subcommands();
     return fail(fmt::format("{}. See kldiv {}--help.", error.what(),

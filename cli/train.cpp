@@ -7,8 +7,8 @@
 
 #include "commands.h"
 #include "dataset.h"
-#include "html.h"
 #include "output.h"
+#include "report/html.h"
 
 namespace kldiv::cli {
 namespace {

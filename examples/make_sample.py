@@ -19,11 +19,12 @@ SAMPLE_TEXT = (
 )
 
 
-def round_to_int8(model: torch.nn.Module) -> torch.nn.Module:
-    """Round each layer's weights to 255 levels, with a scale for each output."""
+def round_weights(model: torch.nn.Module, bits: int) -> torch.nn.Module:
+    """Round each layer's weights to signed integers, with a scale for each output."""
     for name, weight in model.named_parameters():
-        if weight.ndim == 2 and ".h." in name:
-            scale = weight.abs().amax(0, keepdim=True) / 127
+        if weight.ndim == 2 and (".h." in name or ".layers." in name):
+            inputs = 0 if ".h." in name else 1  # GPT-2 stores its matrices transposed.
+            scale = weight.abs().amax(inputs, keepdim=True) / (2 ** (bits - 1) - 1)
             weight.copy_((weight / scale).round() * scale)
     return model
 
@@ -42,7 +43,7 @@ def main() -> None:
     load = AutoModelForCausalLM.from_pretrained
     models = {"gpt2": load(GPT2), "distilgpt2": load("distilbert/distilgpt2")}
     if args.int8:
-        models["gpt2-int8"] = round_to_int8(load(GPT2))
+        models["gpt2-int8"] = round_weights(load(GPT2), 8)
     args.out.mkdir(parents=True, exist_ok=True)
     for name, model in models.items():
         logits = torch.cat([model(chunk[None]).logits[0] for chunk in tokens.split(CONTEXT)])

@@ -2,11 +2,12 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
+  bindings/comparison.cpp
   bindings/distribution.cpp
   bindings/divergence.cpp
   bindings/mlp.cpp
   bindings/module.cpp
   bindings/penalty.cpp
 )
-target_link_libraries(_core PRIVATE kldiv::kldiv kldiv_flags)
+target_link_libraries(_core PRIVATE kldiv_report)
 install(TARGETS _core LIBRARY DESTINATION kldiv)

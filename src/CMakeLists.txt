@@ -7,7 +7,13 @@ kldiv_require(OpenMP "" libomp-dev llvm-openmp libomp)
 
 add_library(kldiv STATIC
   compare/compare.cpp
+  compare/comparison.cpp
   compare/guess_kind.cpp
+  compare/pack_file.cpp
+  compare/packed_row.cpp
+  compare/report.cpp
+  compare/scores.cpp
+  compare/source.cpp
   compare/summary.cpp
   cpu/dense.cpp
   cpu/dispatch.cpp
@@ -46,6 +52,7 @@ add_library(kldiv STATIC
   io/csv.cpp
   io/file.cpp
   io/files.cpp
+  io/llama.cpp
   io/npy.cpp
   io/row_reader.cpp
   io/safetensors.cpp

@@ -79,6 +79,7 @@ inline Numbers to_numbers(const ConstDoubles& array) {
           {array.data(), array.data() + array.size()}};
 }
 
+void bind_comparison(nb::module_& module);
 void bind_distribution(nb::module_& module);
 void bind_divergence(nb::module_& module);
 void bind_mlp(nb::module_& module);

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from kldiv import _core, distributions, mlp
+from kldiv._comparison import Comparison
 from kldiv._core import (
     AdaptiveBeta,
     instruction_set,
@@ -31,6 +32,7 @@ __version__ = _core.version()
 
 __all__ = [
     "AdaptiveBeta",
+    "Comparison",
     "Divergence",
     "Fit",
     "Optimum",

@@ -64,8 +64,8 @@ std::vector<std::int64_t> kldiv::cpu::top_classes(const View& matrix) {
   Operand& input = task.inputs[kP];
   input.data = static_cast<std::byte*>(const_cast<void*>(matrix.data));
   input.dtype = matrix.dtype;
-  input.class_stride = size_of(matrix.dtype);
-  input.run = {task.rows, task.classes * input.class_stride};
+  input.class_stride = matrix.strides[1] * size_of(matrix.dtype);
+  input.run = {task.rows, matrix.strides[0] * size_of(matrix.dtype)};
   input.as_logits = true;
   std::vector<std::int64_t> tops(static_cast<std::size_t>(task.rows));
   kKernels[active_index()](task, tops.data());

@@ -7,7 +7,7 @@
 
 namespace kldiv::cpu {
 
-// The first largest element of each row of a dense matrix. A NaN gives some class.
+// The first largest element of each row of a matrix. A NaN gives some class.
 std::vector<std::int64_t> top_classes(const View& matrix);
 
 }  // namespace kldiv::cpu

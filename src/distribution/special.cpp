@@ -1,5 +1,6 @@
 #include "distribution/special.h"
 
+#include <boost/math/distributions/students_t.hpp>
 #include <boost/math/special_functions/digamma.hpp>
 #include <boost/math/special_functions/gamma.hpp>
 
@@ -51,6 +52,16 @@ double dirichlet_entropy(std::span<const double> concentration) {
   }
   const auto others = static_cast<double>(concentration.size() - 1);
   return sum - gamma_entropy(total) - others * (stirling_slope(total) + std::log(total));
+}
+
+double student_tails(double t, double df) {
+  if (df < 1 || std::isnan(t)) return NAN;
+  return 2 * cdf(boost::math::students_t_distribution<double, InDoubles>(df), -std::abs(t));
+}
+
+double student_reach(double df) {
+  return df < 1 ? NAN
+                : quantile(boost::math::students_t_distribution<double, InDoubles>(df), 0.975);
 }
 
 double log_one_plus_square(Point x, double loc, double scale) {

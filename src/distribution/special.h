@@ -22,6 +22,10 @@ double gamma_entropy(double a);
 
 double dirichlet_entropy(std::span<const double> concentration);
 
+// P(|T| > |t|) for Student's t, and the |t| at which that is 5%. Both are NaN if df < 1.
+double student_tails(double t, double df);
+double student_reach(double df);
+
 // log(1 + z²) for z = (x − loc)/scale.
 double log_one_plus_square(Point x, double loc, double scale);
 

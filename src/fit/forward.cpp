@@ -12,7 +12,7 @@ namespace {
 using linear::Matrix;
 
 constexpr std::int64_t kTrialPoints = 2048;  // On which the starts are tried
-constexpr double kFloor = 1e-14;  // A component's least variance, as a share of the whole's
+constexpr double kNarrowest = 1e-7;          // A component's least width, as a share of the whole's
 
 Cloud nodes_of(const Law& law) {
   const double centre = law.outline().landmarks.back().position;
@@ -60,37 +60,58 @@ Gaussian overall(const Cloud& cloud) {
   return {std::move(mean), std::move(*factor)};
 }
 
-// Until a step gains less than `tolerance`.
+// EM's step from the moments, made `stride` times as long. A factor that would collapse is kept.
+ForwardFit stepped(Components components, const Moments& moments, const Matrix& whole,
+                   double stride) {
+  const std::int64_t dim = whole.rows();
+  bool collapsed = false;
+  double total = 0;
+  for (std::size_t k = 0; k < components.size(); ++k) {
+    const Matrix& sums = moments.sums[k];
+    auto& [weight, gaussian] = components[k];
+    const double mass = std::max(sums[dim][dim], 1e-100);
+    total += weight = std::max(weight * std::pow(mass / weight, stride), 1e-100);
+    const Matrix shift = Matrix(1, dim).add({1, dim, sums[dim]}, 1 / mass);
+    Matrix spread(dim, dim);
+    for (std::int64_t i = 0; i < dim; ++i) {
+      for (std::int64_t j = 0; j < dim; ++j)
+        spread[i][j] = sums[i][j] / mass - shift[0][i] * shift[0][j];
+    }
+    Matrix change = cholesky(spread).value_or(Matrix(dim, dim));
+    bool narrow = false;
+    for (std::int64_t i = 0; i < dim; ++i) {
+      for (std::int64_t j = 0; j < i; ++j) change[i][j] *= stride;
+      change[i][i] = std::pow(change[i][i], stride);
+      narrow = narrow || gaussian.factor[i][i] * change[i][i] < kNarrowest * whole[i][i];
+    }
+    collapsed = collapsed || narrow;
+    gaussian.mean = gaussian.place(Matrix(1, dim).add(shift, stride));
+    if (!narrow) gaussian.factor = gaussian.factor * change;
+  }
+  for (Component& component : components) component.weight /= total;
+  return {std::move(components), NAN, collapsed};
+}
+
+// Until a plain step gains less than `tolerance`. Slow progress lengthens the steps while they
+// gain.
 ForwardFit climb(Components components, const Cloud& cloud, const Matrix& whole, double tolerance,
                  int steps) {
-  const std::int64_t dim = cloud.dim;
-  double last = -kInfinity;
-  bool collapsed = false;
-  for (int step = 0;; ++step) {
-    const Moments moments = moments_of(components, cloud);
-    if (step == steps || !(moments.log_likelihood - last > tolerance))
-      return {components, moments.log_likelihood, collapsed};
-    last = moments.log_likelihood;
-    for (std::size_t k = 0; k < components.size(); ++k) {
-      const Matrix& sums = moments.sums[k];
-      auto& [weight, gaussian] = components[k];
-      weight = std::clamp(sums[dim][dim], 1e-300, 1.0);
-      const Matrix shift = Matrix(1, dim).add({1, dim, sums[dim]}, 1 / weight);
-      Matrix spread(dim, dim);
-      for (std::int64_t i = 0; i < dim; ++i) {
-        for (std::int64_t j = 0; j < dim; ++j)
-          spread[i][j] = sums[i][j] / weight - shift[0][i] * shift[0][j];
-      }
-      const std::optional<Matrix> change = cholesky(spread);
-      const Matrix factor = change ? gaussian.factor * *change : Matrix(dim, dim);
-      bool narrow = false;
-      for (std::int64_t i = 0; i < dim; ++i)
-        narrow = narrow || factor[i][i] < std::sqrt(kFloor) * whole[i][i];
-      collapsed = collapsed || narrow;
-      gaussian.mean = gaussian.place(shift);
-      if (!narrow) gaussian.factor = factor;
+  Moments moments = moments_of(components, cloud);
+  ForwardFit best{std::move(components), moments.log_likelihood, false};
+  double stride = 1;
+  for (int step = 0; step < steps; ++step) {
+    ForwardFit next = stepped(best.components, moments, whole, stride);
+    Moments next_moments = moments_of(next.components, cloud);
+    next.log_likelihood = next_moments.log_likelihood;
+    const double gain = next.log_likelihood - best.log_likelihood;
+    if (stride == 1 || (gain > 0 && !next.collapsed)) {
+      best = std::move(next);
+      moments = std::move(next_moments);
     }
+    if (stride == 1 && !(gain > tolerance)) break;
+    stride = gain > tolerance && gain < 1e-3 ? 2 * stride : 1;
   }
+  return best;
 }
 
 // Means that lie far apart (k-means++), or else plain draws, which an outlier cannot capture.
@@ -164,14 +185,14 @@ ForwardFit fit_forward(const Cloud& cloud, const FitOptions& options, Random& ra
   const Gaussian whole = overall(cloud);
   if (options.components == 1)
     return {{{1, whole}}, -whole.log_norm() - static_cast<double>(cloud.dim) / 2, false};
-  const std::int64_t enough = std::max(kTrialPoints, 30 * options.components * cloud.dim);
+  const std::int64_t enough = std::max(kTrialPoints, 10 * options.components * cloud.dim);
   const Cloud few = cloud.size() > 2 * enough ? thinned(cloud, enough, random) : cloud;
   std::vector<ForwardFit> trials(static_cast<std::size_t>(options.starts));
   const std::uint64_t seed = random.bits();
   cpu::parallel_for(options.starts, cpu::available_threads(), [&](std::int64_t i) {
     Random own(seed, i);
     trials.data()[i] = climb(start_from(few, whole, options.components, i % 4 != 3, own), few,
-                             whole.factor, 1e-3, 100);
+                             whole.factor, 1e-3, 20);
   });
   const ForwardFit& best =
       *std::max_element(trials.begin(), trials.end(), [](const ForwardFit& x, const ForwardFit& y) {

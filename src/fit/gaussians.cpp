@@ -59,19 +59,20 @@ class MomentPass {
       for (std::int64_t k = 0; k < parts; ++k) {
         Matrix& own = z.data()[k];
         multiply(transpose(x), maps_.data()[k], own);
-        std::fill_n(scores[k], count, log_weights_.data()[k]);
-        for (std::int64_t j = 0; j < dim; ++j) {
-          for (std::int64_t i = 0; i < count; ++i) scores[k][i] -= own[i][j] * own[i][j] / 2;
-        }
+        for (std::int64_t i = 0; i < count; ++i)
+          scores[k][i] = log_weights_.data()[k] - linear::sum_of_squares(own[i], dim) / 2;
       }
       normalize(logits({scores[0], {count, parts}, {1, kBlock}}),
                 {shares[0], {count, parts}, {1, kBlock}}, {.bad_rows_give_nan = true});
       const double* const weights = cloud_.weights.data() + first;
       moments.log_likelihood += log_likelihood(scores, shares, weights, count);
       for (std::int64_t k = 0; k < parts; ++k) {
-        for (std::int64_t j = 0; j <= dim; ++j) {
-          for (std::int64_t i = 0; i < count; ++i)
-            weighted[i][j] = weights[i] * shares[k][i] * z.data()[k][i][j];
+        for (std::int64_t i = 0; i < count; ++i) {
+          const double weight =
+              shares[k][i] < 1e-100 ? 0 : weights[i] * shares[k][i];  // Subnormals are slow.
+          const double* const own = z.data()[k][i];
+          std::transform(own, own + dim + 1, weighted[i],
+                         [weight](double x) { return weight * x; });
         }
         multiply({weighted[0], dim + 1, count, 1, weighted.stride()}, z.data()[k], sum);
         moments.sums.data()[k].add(sum);

@@ -89,22 +89,42 @@ OutputFile::OutputFile(fs::path path, const std::vector<fs::path>& inputs)
 }
 
 void OutputFile::write(const std::vector<std::span<const std::byte>>& parts) const {
-  const fs::path draft =
-      target_.parent_path() / fmt::format(".kldiv-{:08x}", std::random_device()());
-  std::FILE* file = std::fopen(draft.c_str(), "wbx");
-  if (file == nullptr) fail_with_errno(path_, "written");
+  DraftFile draft(*this);
+  std::int64_t offset = 0;
+  for (const std::span<const std::byte> part : parts)
+    draft.write(std::exchange(offset, offset + std::ssize(part)), part);
+  draft.commit();
+}
+
+DraftFile::DraftFile(OutputFile output)
+    : output_(std::move(output)),
+      path_(output_.target_.parent_path() / fmt::format(".kldiv-{:08x}", std::random_device()())),
+      descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) fail_with_errno(output_.path_, "written");
   struct stat old {};
-  bool ok = stat(target_.c_str(), &old) != 0 || fchmod(fileno(file), old.st_mode & 0777U) == 0;
-  for (const std::span<const std::byte> part : parts) {
-    ok = ok && (part.empty() || std::fwrite(part.data(), part.size(), 1, file) == 1);
+  if (stat(output_.target_.c_str(), &old) == 0) fchmod(descriptor_, old.st_mode & 0777U);
+}
+
+DraftFile::~DraftFile() {
+  close(descriptor_);
+  unlink(path_.c_str());
+}
+
+void DraftFile::write(std::int64_t offset, std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t put =
+        pwrite(descriptor_, bytes.data(), std::min<std::size_t>(bytes.size(), 1 << 30), offset);
+    if (put < 0 && errno == EINTR) continue;
+    if (put <= 0) fail_with_errno(output_.path_, "written");
+    offset += put;
+    bytes = bytes.subspan(static_cast<std::size_t>(put));
   }
-  ok = ok && std::fflush(file) == 0 && fsync(fileno(file)) == 0;
-  ok = std::fclose(file) == 0 && ok;
-  if (!ok || std::rename(draft.c_str(), target_.c_str()) != 0) {
-    const int code = errno;
-    unlink(draft.c_str());
-    fail_with_errno(path_, "written", code);
-  }
+}
+
+void DraftFile::commit() {
+  if (fsync(descriptor_) != 0 || std::rename(path_.c_str(), output_.target_.c_str()) != 0)
+    fail_with_errno(output_.path_, "written");
+  close(std::exchange(descriptor_, -1));
 }
 
 }  // namespace kldiv::io

@@ -46,8 +46,29 @@ class OutputFile {
   void write(const std::vector<std::span<const std::byte>>& parts) const;
 
  private:
+  friend class DraftFile;
+
   std::filesystem::path path_;
   std::filesystem::path target_;  // With links followed
+};
+
+// A file beside an output, which takes its place at commit() and is otherwise removed.
+class DraftFile {
+ public:
+  explicit DraftFile(OutputFile output);
+  DraftFile(const DraftFile&) = delete;
+  DraftFile& operator=(const DraftFile&) = delete;
+  ~DraftFile();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  // From any number of threads.
+  void write(std::int64_t offset, std::span<const std::byte> bytes) const;
+  void commit();
+
+ private:
+  OutputFile output_;
+  std::filesystem::path path_;
+  int descriptor_;
 };
 
 }  // namespace kldiv::io

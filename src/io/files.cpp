@@ -28,7 +28,11 @@ double Array::operator[](std::int64_t index) const {
 
 void check_output(const std::filesystem::path& path,
                   const std::vector<std::filesystem::path>& inputs) {
-  static_cast<void>(io::OutputFile(path, inputs));
+  std::vector<std::filesystem::path> files;
+  files.reserve(inputs.size());
+  for (const std::filesystem::path& input : inputs)
+    files.emplace_back(io::split_name(input.string()).first);
+  static_cast<void>(io::OutputFile(path, files));
 }
 
 void write_text(const std::filesystem::path& path, std::string_view text) {

@@ -78,8 +78,6 @@ RowReader::RowReader(const std::string& name) : name_(name) {
   }
 }
 
-Shape RowReader::leading_shape() const { return {tensor_.shape.begin(), tensor_.shape.end() - 1}; }
-
 DType RowReader::dtype() const {
   if (tensor_.type.whole() || tensor_.type.size == 8) return DType::f64;
   if (tensor_.type.size == 4) return DType::f32;
@@ -96,14 +94,6 @@ std::int64_t RowReader::batch_rows() const {
   // A batch stays in cache, unless it takes a read for each class.
   const std::int64_t bytes = tensor_.column_major && classes() > 64 ? 16 << 20 : 128 << 10;
   return std::clamp<std::int64_t>(bytes / (classes() * size_of(dtype())), 1, rows_);
-}
-
-Shape RowReader::position(std::int64_t row) const {
-  Shape index = leading_shape();
-  for (std::size_t axis = index.size(); axis-- > 0; row /= tensor_.shape[axis]) {
-    index[axis] = row % tensor_.shape[axis];
-  }
-  return index;
 }
 
 void RowReader::gather_columns(std::int64_t first, std::int64_t count, std::byte* to) const {

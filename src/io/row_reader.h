@@ -29,7 +29,6 @@ class RowReader {
   [[nodiscard]] const Tensor& tensor() const { return tensor_; }
   [[nodiscard]] std::int64_t rows() const { return rows_; }
   [[nodiscard]] std::int64_t classes() const { return tensor_.shape.back(); }
-  [[nodiscard]] Shape leading_shape() const;
 
   // That of the rows that are read: integers become f64.
   [[nodiscard]] DType dtype() const;
@@ -37,9 +36,6 @@ class RowReader {
 
   // How many rows to read at a time.
   [[nodiscard]] std::int64_t batch_rows() const;
-
-  // The index of a row on each leading axis.
-  [[nodiscard]] Shape position(std::int64_t row) const;
 
   // A dense view of `count` rows, held in `buffer`.
   View read(std::int64_t first, std::int64_t count, std::vector<std::byte>& buffer) const;

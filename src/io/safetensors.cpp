@@ -112,27 +112,36 @@ std::string SafetensorsHeader::metadata(const std::string& key) const {
   return found != metadata_.end() && found->is_string() ? found->get<std::string>() : "";
 }
 
-void write_safetensors(const OutputFile& file,
-                       const std::vector<std::pair<std::string, View>>& tensors,
-                       const std::map<std::string, std::string>& metadata) {
+std::string safetensors_header(const std::vector<TensorEntry>& entries,
+                               const std::map<std::string, std::string>& metadata) {
   json table{{"__metadata__", metadata}};
-  std::vector<std::span<const std::byte>> parts(2);
-  std::size_t offset = 0;
-  for (const auto& [name, view] : tensors) {
-    const auto size = static_cast<std::size_t>(element_count(view.shape) * size_of(view.dtype));
-    std::string dtype(name_of(view.dtype));
-    for (char& c : dtype) c = static_cast<char>(std::toupper(c));
-    table[name] = {
-        {"dtype", dtype}, {"shape", view.shape}, {"data_offsets", {offset, offset + size}}};
-    parts.emplace_back(static_cast<const std::byte*>(view.data), size);
-    offset += size;
+  std::int64_t offset = 0;
+  for (const auto& [name, dtype, shape, element_bytes] : entries) {
+    const std::int64_t end = offset + element_count(shape) * element_bytes;
+    table[name] = {{"dtype", dtype}, {"shape", shape}, {"data_offsets", {offset, end}}};
+    offset = end;
   }
   std::string text = table.dump();
   text.append(7 - (text.size() + 7) % 8, ' ');
   const std::uint64_t length = text.size();
   if (length > kMostHeaderBytes) throw Error("the names need a header of more than 16 MiB.");
-  parts[0] = std::as_bytes(std::span(&length, 1));
-  parts[1] = std::as_bytes(std::span(text));
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + text;
+}
+
+void write_safetensors(const OutputFile& file,
+                       const std::vector<std::pair<std::string, View>>& tensors,
+                       const std::map<std::string, std::string>& metadata) {
+  std::vector<TensorEntry> entries;
+  std::vector<std::span<const std::byte>> parts(1);
+  for (const auto& [name, view] : tensors) {
+    std::string dtype(name_of(view.dtype));
+    for (char& c : dtype) c = static_cast<char>(std::toupper(c));
+    entries.push_back({name, dtype, view.shape, size_of(view.dtype)});
+    parts.emplace_back(static_cast<const std::byte*>(view.data),
+                       element_count(view.shape) * size_of(view.dtype));
+  }
+  const std::string header = safetensors_header(entries, metadata);
+  parts[0] = std::as_bytes(std::span(header));
   file.write(parts);
 }
 

@@ -34,6 +34,17 @@ class SafetensorsHeader {
   nlohmann::json metadata_;
 };
 
+struct TensorEntry {
+  std::string name;
+  std::string dtype;
+  Shape shape;
+  std::int64_t element_bytes;
+};
+
+// All that goes before the tensors' bytes, which follow in this order.
+std::string safetensors_header(const std::vector<TensorEntry>& entries,
+                               const std::map<std::string, std::string>& metadata);
+
 // The views are dense, and the widest dtypes come first.
 void write_safetensors(const OutputFile& file,
                        const std::vector<std::pair<std::string, View>>& tensors,

@@ -1,6 +1,7 @@
 // Dense linear algebra in doubles, on the product that is chosen at run time.
 #pragma once
 
+#include <array>
 #include <boost/align/aligned_allocator.hpp>
 #include <cstdint>
 #include <optional>
@@ -72,7 +73,17 @@ inline Matrix inverse(const Matrix& lower) { return solve(lower, Matrix::identit
 double log_determinant(const Matrix& lower);
 
 // Σx², in a fixed order.
-double sum_of_squares(std::span<const double> x);
+inline double sum_of_squares(std::span<const double> x) {
+  std::array<double, 8> sums{};
+  std::size_t i = 0;
+  for (; i + sums.size() <= x.size(); i += sums.size()) {
+    for (std::size_t j = 0; j < sums.size(); ++j) sums[j] += x[i + j] * x[i + j];
+  }
+  double sum = 0;
+  for (std::size_t j = 0; i > 0 && j < sums.size(); ++j) sum += sums[j];
+  for (; i < x.size(); ++i) sum += x[i] * x[i];
+  return sum;
+}
 
 inline double sum_of_squares(const double* x, std::int64_t count) {
   return sum_of_squares({x, static_cast<std::size_t>(count)});

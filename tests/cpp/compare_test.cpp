@@ -19,7 +19,7 @@ TEST_P(Compare, Gpt2Sample) {
   EXPECT_EQ(report.classes, 50257);
   EXPECT_EQ(report.reference.kind, Kind::logits);
   EXPECT_NEAR(report.candidates[0].kl.mean, 0.4826239010, 1e-7);  // SciPy, in float64
-  EXPECT_EQ(report.candidates[0].top1_agreement, 4.0 / 12);
+  EXPECT_EQ(report.candidates[0].top1_agreement.value, 4.0 / 12);
   EXPECT_EQ(report.candidates[1].kl.max, 0);
   EXPECT_EQ(progress, 1);
 }

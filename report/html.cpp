@@ -1,11 +1,11 @@
-#include "html.h"
+#include "report/html.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 
-namespace kldiv::cli {
+namespace kldiv::report {
 namespace {
 
 constexpr std::string_view kStyle = R"(
@@ -15,6 +15,9 @@ body { font: 16px/1.5 system-ui, sans-serif; max-width: 46rem; margin: 2rem auto
 h1 { font-size: 1.5rem; overflow-wrap: anywhere; } h2 { font-size: 1.1rem; margin: 1.5rem 0 0; }
 table { border-collapse: collapse; margin: 1rem 0; } th { text-align: left; }
 td, th { padding: .15rem 1.2rem .15rem 0; vertical-align: top; white-space: pre-wrap; overflow-wrap: anywhere; }
+.verdict { font-size: 1.15rem; } mark { background: #ffd75e; color: #000; }
+.token { font: 14px/1.5 ui-monospace, monospace; white-space: pre-wrap; overflow-wrap: anywhere; margin: 1.2rem 0 0; }
+.token + table { margin: .2rem 0; font-size: 14px; }
 svg { width: 100%; font-size: 13px; } svg text { fill: currentColor; }
 svg line { stroke: var(--grid); } svg polyline { fill: none; stroke-width: 2; stroke-linejoin: round; }
 )";
@@ -122,7 +125,9 @@ std::string line_chart(std::string_view title, std::string_view x_label,
 
   for (std::size_t index = 0; index < series.size(); ++index) {
     const Series& line = series[index];
-    const double key = kLeft + 130 * static_cast<double>(index);
+    const double key = kLeft + (kRight - kLeft) /
+                                   std::max(3.0, static_cast<double>(series.size())) *
+                                   static_cast<double>(index);
     std::string points;
     for (std::size_t i = 0; i < line.x.size(); ++i) {
       if (!std::isfinite(line.y[i])) continue;
@@ -132,12 +137,13 @@ std::string line_chart(std::string_view title, std::string_view x_label,
     }
     if (line.x.size() == 1) points += points;  // With round caps, a dot
     svg += fmt::format(
-        "\n<g style=\"stroke: var(--s{})\" stroke-linecap=\"round\"><polyline points=\"{}\"/>"
+        "\n<g style=\"stroke: var(--s{})\" stroke-dasharray=\"{}\" "
+        "stroke-linecap=\"round\"><polyline points=\"{}\"/>"
         "<polyline points=\"{},10 {},10\"/></g>",
-        index % 3, points, key, key + 20);
+        index % 3, index < 3 ? "none" : "5 4", points, key, key + 20);
     svg += label(key + 26, 14, "start", line.name);
   }
   return svg + "\n</svg>\n";
 }
 
-}  // namespace kldiv::cli
+}  // namespace kldiv::report

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "output.h"
+#include "report/text.h"
 
-namespace kldiv::cli {
+namespace kldiv::report {
 
 std::string escape_html(std::string_view text);
 
@@ -27,4 +27,4 @@ struct Series {
 std::string line_chart(std::string_view title, std::string_view x_label,
                        const std::vector<Series>& series, bool log_x = false);
 
-}  // namespace kldiv::cli
+}  // namespace kldiv::report
