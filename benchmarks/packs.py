@@ -43,9 +43,7 @@ def main() -> None:
         size = path.stat().st_size / full["rows"]
         packed = hf.compare(path, candidates | {"itself": reference}, tokenizer).summary()
 
-    print(
-        f"{full['rows']:,} tokens, {size:.0f} bytes each; {share:.1%} of the time outside the models"
-    )
+    print(f"{full['rows']:,} tokens, {size:.0f} bytes each; {share:.1%} of the time is ours")
     print(f"Against its own pack: {packed['candidates'].pop()['kl']['mean']:.0e}")
     for exact, own in zip(full["candidates"], packed["candidates"], strict=True):
         mean, estimate = exact["kl"]["mean"], own["estimate"]

@@ -9,11 +9,19 @@ import command
 import densities
 import kldiv
 import losses
+import samples
 import training
 from harness import THREADS, Suite, print_header, report
 
-PEERS = ["torch", "jax", "numpy", "scipy", "scikit-learn", "numkong", "numpyro"]
-SUITES: list[Suite] = [arrays.suite, command.suite, losses.suite, training.suite, densities.suite]
+PEERS = ["torch", "jax", "numpy", "scipy", "scikit-learn", "numkong", "numpyro", "evidently"]
+SUITES: list[Suite] = [
+    arrays.suite,
+    command.suite,
+    losses.suite,
+    training.suite,
+    densities.suite,
+    samples.suite,
+]
 
 
 def main() -> None:

@@ -43,8 +43,10 @@ void check_outputs(const std::vector<std::string>& outputs,
 std::vector<std::optional<Kind>> parse_kinds(const std::string& text, std::size_t count);
 
 void add_compare(CLI::App& app);
+void add_drift(CLI::App& app);
 void add_fit(CLI::App& app);
 void add_kl(CLI::App& app);
+void add_mi(CLI::App& app);
 void add_pack(CLI::App& app);
 void add_predict(CLI::App& app);
 void add_train(CLI::App& app);

@@ -109,7 +109,7 @@ void run_compare(const CommandOptions& options) {
   }
 }
 
-Reading pack_with_progress(const CommandOptions& options) {
+Packed pack_with_progress(const CommandOptions& options) {
   Progress progress("Packing");
   return pack({options.reference, parse_kinds(options.kind, 1)[0]}, options.output,
               {options.compare.text, options.compare.comparison.vocab_size, options.seed,
@@ -117,7 +117,7 @@ Reading pack_with_progress(const CommandOptions& options) {
 }
 
 void run_pack(const CommandOptions& options) {
-  const Reading reading = pack_with_progress(options);
+  const auto [reading, dropped_mass] = pack_with_progress(options);
   const auto rows =
       static_cast<std::uintmax_t>(element_count(reading.shape) / reading.shape.back());
   const std::uintmax_t bytes = std::filesystem::file_size(options.output);
@@ -125,9 +125,11 @@ void run_pack(const CommandOptions& options) {
     return print_json({{"reference", to_json(reading)},
                        {"pack", options.output},
                        {"rows", rows},
-                       {"bytes", bytes}});
+                       {"bytes", bytes},
+                       {"dropped_mass", dropped_mass}});
   fmt::print("{}Saved {}: {} rows, {} bytes each\n", to_text("Reference", reading),
              printable(options.output), rows, bytes / rows);
+  if (dropped_mass > 0) fmt::print("Mean mass dropped: {:.2g}\n", dropped_mass);
 }
 
 void add_reference_options(CLI::App& command, CommandOptions& options) {

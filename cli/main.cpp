@@ -38,6 +38,8 @@ int run(int argc, char** argv) {
   kldiv::cli::add_compare(app);
   kldiv::cli::add_pack(app);
   kldiv::cli::add_fit(app);
+  kldiv::cli::add_drift(app);
+  kldiv::cli::add_mi(app);
   kldiv::cli::add_train(app);
   kldiv::cli::add_predict(app);
   try {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <utility>
 
 namespace kldiv::cli {
 
@@ -13,8 +14,8 @@ void print_json(const Json& json) { fmt::print("{}", json_text(json)); }
 
 void print_table(const Rows& rows) { fmt::print("{}", table_text(rows)); }
 
-Progress::~Progress() {
-  if (shown_) static_cast<void>(std::fputs(kClearLine, stderr));
+void Progress::clear() {
+  if (std::exchange(shown_, false)) static_cast<void>(std::fputs(kClearLine, stderr));
 }
 
 void Progress::update(double fraction, std::string_view detail) {

@@ -18,7 +18,9 @@ class Progress {
   explicit Progress(std::string_view activity) : activity_(activity) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
-  ~Progress();
+  ~Progress() { clear(); }
+
+  void clear();
 
   void update(double fraction, std::string_view detail = "");
 

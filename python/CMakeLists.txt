@@ -8,6 +8,7 @@ nanobind_add_module(_core NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
   bindings/mlp.cpp
   bindings/module.cpp
   bindings/penalty.cpp
+  bindings/sample.cpp
 )
 target_link_libraries(_core PRIVATE kldiv_report)
 install(TARGETS _core LIBRARY DESTINATION kldiv)

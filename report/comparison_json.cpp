@@ -64,6 +64,7 @@ Json json_of(const CandidateReport& candidate) {
                        {"ratio", json_of(x->ratio)},
                        {"difference", json_of(x->difference)},
                        {"correlation", x->correlation},
+                       {"floored", x->floored},
                        {"change", json_of(x->change)},
                        {"rms_change", json_of(x->rms_change)}};
   }

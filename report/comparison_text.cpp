@@ -47,6 +47,9 @@ Rows figures(const CandidateReport& candidate, const CompareReport& report) {
                  {"Mean Δp of the target",
                   mean_text({targets->change.mean, targets->change.standard_error}, 100, "%")},
                  {"RMS Δp", mean_text(targets->rms_change, 100, "%")}});
+    if (targets->floored > 0)
+      rows.push_back({"Targets under the floor",
+                      fmt::format("{}, which makes the perplexities guesses", targets->floored)});
   }
   return rows;
 }

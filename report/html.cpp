@@ -18,6 +18,8 @@ td, th { padding: .15rem 1.2rem .15rem 0; vertical-align: top; white-space: pre-
 .verdict { font-size: 1.15rem; } mark { background: #ffd75e; color: #000; }
 .token { font: 14px/1.5 ui-monospace, monospace; white-space: pre-wrap; overflow-wrap: anywhere; margin: 1.2rem 0 0; }
 .token + table { margin: .2rem 0; font-size: 14px; }
+.bars { width: 100%; font-size: 13px; } .bars td { vertical-align: middle; }
+.bars td:first-child { width: 30%; text-align: right; } .bars div { height: 7px; }
 svg { width: 100%; font-size: 13px; } svg text { fill: currentColor; }
 svg line { stroke: var(--grid); } svg polyline { fill: none; stroke-width: 2; stroke-linejoin: round; }
 )";
@@ -144,6 +146,27 @@ std::string line_chart(std::string_view title, std::string_view x_label,
     svg += label(key + 26, 14, "start", line.name);
   }
   return svg + "\n</svg>\n";
+}
+
+std::string bar_chart(std::string_view title, const std::vector<std::string>& labels,
+                      const std::vector<Series>& series) {
+  double most = 0;
+  std::string html =
+      fmt::format("<h2>{}</h2>\n<table class=\"bars\"><tr><td><td>", escape_html(title));
+  for (std::size_t k = 0; k < series.size(); ++k) {
+    most = std::max(most, *std::max_element(series[k].y.begin(), series[k].y.end()));
+    html += fmt::format(R"x(<span style="color: var(--s{})">■</span> {} )x", k,
+                        escape_html(series[k].name));
+  }
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    html += fmt::format("<tr><td>{}<td>", escape_html(labels[i]));
+    for (std::size_t k = 0; k < series.size(); ++k) {
+      html += fmt::format(
+          R"x(<div style="width: {:.1f}%; background: var(--s{})" title="{:.3g}%"></div>)x",
+          100 * series[k].y[i] / most, k, 100 * series[k].y[i]);
+    }
+  }
+  return html + "</table>\n";
 }
 
 }  // namespace kldiv::report

@@ -27,4 +27,8 @@ struct Series {
 std::string line_chart(std::string_view title, std::string_view x_label,
                        const std::vector<Series>& series, bool log_x = false);
 
+// For each label, a bar of each series' y, which is a share.
+std::string bar_chart(std::string_view title, const std::vector<std::string>& labels,
+                      const std::vector<Series>& series);
+
 }  // namespace kldiv::report

@@ -17,6 +17,7 @@ add_library(kldiv STATIC
   compare/summary.cpp
   cpu/dense.cpp
   cpu/dispatch.cpp
+  cpu/distances.cpp
   cpu/kernels_extended.cpp
   cpu/kernels_f32.cpp
   cpu/kernels_f64.cpp
@@ -49,9 +50,11 @@ add_library(kldiv STATIC
   fit/model.cpp
   fit/posterior.cpp
   fit/reverse.cpp
+  io/cells.cpp
   io/csv.cpp
   io/file.cpp
   io/files.cpp
+  io/frame.cpp
   io/llama.cpp
   io/npy.cpp
   io/row_reader.cpp
@@ -66,6 +69,13 @@ add_library(kldiv STATIC
   mlp/passes.cpp
   mlp/train.cpp
   random/random.cpp
+  sample/binning.cpp
+  sample/correlations.cpp
+  sample/drift.cpp
+  sample/embedding.cpp
+  sample/estimate_kl.cpp
+  sample/mutual_information.cpp
+  sample/tree.cpp
 )
 add_library(kldiv::kldiv ALIAS kldiv)
 target_compile_features(kldiv PUBLIC cxx_std_20)

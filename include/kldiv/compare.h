@@ -46,8 +46,12 @@ struct PackOptions {
   ProgressCallback progress{};
 };
 
-/// Writes a pack, and returns how the source was read.
-Reading pack(const Source& source, const std::filesystem::path& path,
-             const PackOptions& options = {});
+struct Packed {
+  Reading reading;
+  double dropped_mass;  ///< The mean probability past `vocab_size`
+};
+
+Packed pack(const Source& source, const std::filesystem::path& path,
+            const PackOptions& options = {});
 
 }  // namespace kldiv

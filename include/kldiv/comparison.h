@@ -89,6 +89,7 @@ struct TargetReport {
   double correlation{};  ///< Of the targets' log-probabilities
   Summary change;        ///< In the target's probability
   Mean rms_change;
+  std::int64_t floored{};  ///< Targets under llama.cpp's floor, whose probability is only a guess
 };
 
 struct SequenceReport {
@@ -171,7 +172,7 @@ class Comparison {
   void update(const Input& reference, const std::vector<Input>& candidates, Text text = {});
   /// The candidates' rows are the pack's, from `first_row` on: whole sequences, if it has any.
   void update(const Pack& reference, std::int64_t first_row, const std::vector<Input>& candidates);
-  /// If every update named its sequences, the result does not depend on who took which.
+  /// If every update named its sequences, batches are put in the order of their first.
   void merge(const Comparison& other);
 
   [[nodiscard]] CompareReport summary() const;

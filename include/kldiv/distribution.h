@@ -91,13 +91,13 @@ std::vector<Signature> families();
 enum class Quantity { kl, js, cross_entropy, entropy, total_variation, wasserstein };
 
 /// From the most exact to the least.
-enum class Method { closed_form, summation, quadrature, monte_carlo, nearest_neighbours };
+enum class Method { closed_form, summation, quadrature, monte_carlo };
 
 std::string_view name_of(Method method);
 
 struct Estimate {
   double value{};
-  /// A bound for a sum or an integral, a standard error for the methods after them, and 0 for a
+  /// A bound for a sum or an integral, a standard error for Monte Carlo, and 0 for a
   /// closed form.
   double error{};
   Method method{};

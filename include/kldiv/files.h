@@ -19,6 +19,8 @@ class Table {
  public:
   explicit Table(std::filesystem::path path);
 
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] char separator() const { return separator_; }
   [[nodiscard]] std::size_t rows() const { return lines_.size(); }
   /// If not, the columns are named 0, 1, ...
   [[nodiscard]] bool has_header() const { return has_header_; }
@@ -47,7 +49,8 @@ class Table {
   std::vector<std::uint32_t> lines_;
 };
 
-/// Whether `name` is a .npy or .safetensors file, or file:tensor, going by its first bytes.
+/// Whether `name` is a .npy, .safetensors or llama.cpp file, or file:tensor, going by its first
+/// bytes.
 bool is_array_file(const std::string& name);
 
 /// All of such an array, dense. Integers become f64.

@@ -43,7 +43,7 @@ using LogDensity = std::function<void(std::span<const double> points, std::span<
 struct PosteriorOptions {
   bool diagonal = false;
   /// Empty, or one for each parameter. The Gaussian is over the logarithm of the distance from a
-  /// single bound, and over the logit between two.
+  /// single bound, and over the logit between two. A bound beyond ±1e12 counts as none.
   std::vector<double> lower{};
   std::vector<double> upper{};
   std::vector<double> initial{};
@@ -61,7 +61,7 @@ struct Posterior {
   double elbo_error{};  ///< Standard errors
   double log_evidence{};
   double log_evidence_error{};
-  /// The Pareto shape of the importance weights. Above 0.7, the fit misses some of the posterior.
+  /// The Pareto shape of the importance weights. Above 0.7, the evidence's error is unreliable.
   double khat{};
   std::int64_t evaluations{};  ///< Points, each with its gradient
   bool converged{};

@@ -14,6 +14,7 @@ struct PackLayout {
   std::int64_t classes = 0;
   Text text{};              ///< Without identifiers of sequences
   std::string tokenizer{};  ///< Any fingerprint, for whoever feeds the candidates
+  double dropped_mass = 0;  ///< The mean probability past `classes`. The writer sets it.
 };
 
 class Pack {
@@ -30,7 +31,7 @@ class Pack {
   std::shared_ptr<const File> file_;
 };
 
-/// Nothing is at `path` until commit().
+/// Nothing is at `path` until commit(). It replaces no file but another pack.
 class PackWriter {
  public:
   PackWriter(const std::filesystem::path& path, PackLayout layout, std::uint64_t seed = 0);
@@ -40,7 +41,8 @@ class PackWriter {
 
   /// The next rows. Classes past the layout's are dropped.
   void write(const Input& rows);
-  void commit();
+  /// Returns the mean probability that was dropped.
+  double commit();
 
   class Draft;
   [[nodiscard]] Draft& draft() { return *draft_; }

@@ -84,5 +84,6 @@ void bind_distribution(nb::module_& module);
 void bind_divergence(nb::module_& module);
 void bind_mlp(nb::module_& module);
 void bind_penalty(nb::module_& module);
+void bind_sample(nb::module_& module);
 
 }  // namespace kldiv::python

@@ -95,6 +95,7 @@ void bind_comparison(nb::module_& module) {
         return Comparison::deserialize({bytes.c_str(), bytes.c_str() + bytes.size()});
       });
   module.def("check_output", &check_output);
+  module.def("is_array_file", &is_array_file);
   module.def("write_text", &write_text);
   module.def("write_npy", [](const std::filesystem::path& path, const ConstDoubles& array) {
     write_npy(path, view_of(array));

@@ -31,4 +31,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   kldiv::python::bind_divergence(module);
   kldiv::python::bind_mlp(module);
   kldiv::python::bind_penalty(module);
+  kldiv::python::bind_sample(module);
 }

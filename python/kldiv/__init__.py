@@ -24,6 +24,7 @@ from kldiv._divergence import (
 )
 from kldiv._fit import Fit, Optimum, Posterior, fit, fit_posterior
 from kldiv._penalty import kl_penalty, kl_penalty_and_grad, kl_shaped_rewards, optimal_policy
+from kldiv._sample import Drift, Estimate, drift, estimate_kl, mutual_information
 
 if TYPE_CHECKING:
     from kldiv._classifier import MLPClassifier as MLPClassifier
@@ -34,13 +35,17 @@ __all__ = [
     "AdaptiveBeta",
     "Comparison",
     "Divergence",
+    "Drift",
+    "Estimate",
     "Fit",
     "Optimum",
     "Posterior",
     "cross_entropy",
     "distributions",
     "divergence",
+    "drift",
     "entropy",
+    "estimate_kl",
     "fit",
     "fit_posterior",
     "instruction_set",
@@ -53,6 +58,7 @@ __all__ = [
     "kl_penalty_and_grad",
     "kl_shaped_rewards",
     "mlp",
+    "mutual_information",
     "num_threads",
     "optimal_policy",
     "set_instruction_set",

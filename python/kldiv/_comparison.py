@@ -26,7 +26,7 @@ class Comparison:
     Args:
         candidates: Their names, in the order in which `update` takes them.
         reference: Its name.
-        kind: What the arrays hold, or the reference's kind and the candidates'.
+        kind: What the arrays hold, or the reference's kind and the candidates'. By default, logits.
         vocab_size: Uses only the first classes, for vocabularies padded to different widths.
         worst_rows: How many to describe.
     """
@@ -36,7 +36,7 @@ class Comparison:
         candidates: str | Sequence[str] = "candidate",
         *,
         reference: str = "reference",
-        kind: Kinds = "logits",
+        kind: Kinds | None = None,
         temperature: float = 1.0,
         base: float | None = None,
         vocab_size: int | None = None,
@@ -45,7 +45,8 @@ class Comparison:
         names = [reference, *([candidates] if isinstance(candidates, str) else candidates)]
         options = temperature, math.e if base is None else base, worst_rows, vocab_size or 0
         self._handle = _core.Comparison(names, *options)
-        self._kinds = (kind, kind) if isinstance(kind, str) else kind
+        self._kinds = (kind, kind) if isinstance(kind, str) else kind or ("logits", "logits")
+        self._assumed = kind is None
         self._lock = threading.RLock()
 
     def update(
@@ -66,15 +67,19 @@ class Comparison:
         """
         first = to_array(reference, self._kinds[0], "reference")
         rows = first.shape[:-1]
+        if self._assumed and first.size and first.dtype.kind == "f":
+            row = first[(0,) * len(rows)]
+            if row.min() >= 0 and abs(row.sum(dtype=float) - 1) < 1e-4:
+                raise ValueError(
+                    'The reference looks like probabilities. Pass kind="probs" or "logits".'
+                )
 
         def listed(values: ArrayLike | None, name: str, shape: tuple[int, ...]) -> list[Any]:
             if values is None:
                 return []
-            array = (
-                to_doubles(values, name) != 0
-                if name == "mask"
-                else to_array(values, "labels", name)
-            )
+            array = to_doubles(values, name) if name == "mask" else to_array(values, "labels", name)
+            if name == "mask" and ((array != 0) & (array != 1)).any():
+                raise ValueError("mask must hold only 0 and 1.")
             if array.shape != shape:
                 raise ValueError(f"{name} must have the shape {shape}, but has {array.shape}.")
             return array.astype(np.int64).ravel().tolist()
@@ -123,4 +128,5 @@ class Comparison:
 
     def __setstate__(self, state: tuple[bytes, Any]) -> None:
         self._handle, self._kinds = _core.Comparison.deserialize(state[0]), state[1]
+        self._assumed = False
         self._lock = threading.RLock()

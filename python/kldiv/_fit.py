@@ -68,7 +68,7 @@ class Posterior:
         gaussian: Over the unbounded parameters: logarithms for one bound, and logits for two.
         mean, covariance, draws: In the parameters' own units.
         log_evidence: By importance sampling. The ELBO is a lower bound on it.
-        khat: The Pareto shape of the weights. Above 0.7, the fit misses some of the posterior.
+        khat: The Pareto shape of the weights. Above 0.7, the evidence's error is unreliable.
         evaluations: The points at which the log-density and its gradient were taken.
     """
 
@@ -121,6 +121,8 @@ def fit_posterior(
         )
 
     pairs = [(None, None) if pair is None else pair for pair in ([] if bounds is None else bounds)]
+    if any(np.ndim(pair) != 1 for pair in pairs):
+        raise ValueError("bounds must have a pair (low, high) for each parameter.")
     lower = [-math.inf if low is None else float(low) for low, _ in pairs]
     upper = [math.inf if high is None else float(high) for _, high in pairs]
     start = [] if initial is None else to_doubles(initial, "initial").ravel().tolist()

@@ -123,7 +123,7 @@ CompareReport compare(const Source& reference_source, const std::vector<Source>&
   return report;
 }
 
-Reading pack(const Source& source, const std::filesystem::path& path, const PackOptions& options) {
+Packed pack(const Source& source, const std::filesystem::path& path, const PackOptions& options) {
   Sources sources;
   RowSource& reference = *sources.emplace_back(open_source(source));
   std::vector<std::filesystem::path> paths;
@@ -136,8 +136,7 @@ Reading pack(const Source& source, const std::filesystem::path& path, const Pack
        std::move(text)},
       options.seed);
   writer.draft().write(reference, options.progress);
-  writer.commit();
-  return reference.reading;
+  return {reference.reading, writer.commit()};
 }
 
 }  // namespace kldiv

@@ -15,14 +15,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Choice, index, probability)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorstRow, row, kl, reference_choices, candidate_choices,
                                    impossible_class, target, context)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CandidateScores, kl, second, log_probability, agrees,
-                                   sampling_variance, dropped_mass, worst)
+                                   sampling_variance, dropped_mass, floored_targets, worst)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scores, length, first_position, sequences, log_probability,
                                    dropped_mass, candidates)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setting, classes, targets, packed, sequences, named_sequences)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reading, name, tensor, dtype, shape, kind, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ComparisonOptions, temperature, base, worst_rows, vocab_size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Comparison::State, options, readings, setting, next_sequence,
-                                   worst_values, runs)
+                                   merged, worst_values, runs)
 // NOLINTEND(readability-identifier-naming)
 
 namespace {
@@ -43,10 +43,11 @@ void require_same_rows(const RowSource& reference, const RowSource& other,
              fmt::format("has {} classes, fewer than the vocabulary size of {}.", other.classes(),
                          vocab_size));
   if (same_rows && (vocab_size > 0 || reference.classes() == other.classes())) return;
-  const std::int64_t common =
-      reference.pack ? reference.classes() : std::min(reference.classes(), other.classes());
+  const std::int64_t common = std::min(reference.classes(), other.classes());
+  const char* const verb =
+      reference.pack && common < reference.classes() ? "pack again with" : "pass";
   const std::string hint =
-      fmt::format(" If that is padding, pass {}{}.",
+      fmt::format(" If that is padding, {} {}{}.", verb,
                   other.path.empty() ? "vocab_size=" : "--vocab-size ", common);
   io::fail(other.reading.name, fmt::format("has the shape {}, but {} has {}: the {} differ.{}",
                                            to_string(other.reading.shape), reference.reading.name,
@@ -65,7 +66,7 @@ std::vector<const Scores*> in_order(const Comparison::State& state) {
   std::vector<const Scores*> runs;
   runs.reserve(state.runs.size());
   for (const Scores& run : state.runs) runs.push_back(&run);
-  if (state.setting.named_sequences) {
+  if (state.setting.named_sequences && state.merged) {
     std::stable_sort(runs.begin(), runs.end(), [](const Scores* x, const Scores* y) {
       return x->sequences[0] < y->sequences[0];
     });
@@ -90,10 +91,14 @@ Sources with_candidates(std::unique_ptr<RowSource> reference, const std::vector<
 void Comparison::State::add(const Sources& sources, Text text, const ProgressCallback& progress) {
   const RowSource& reference = *sources[0];
   const std::int64_t classes = options.vocab_size > 0 ? options.vocab_size : reference.classes();
-  if (reference.pack && (classes != reference.classes() || options.temperature != 1)) {
-    io::fail(reference.reading.name,
-             fmt::format("is a pack of {} classes at temperature 1, and cannot be used otherwise.",
-                         reference.classes()));
+  if (reference.pack && classes != reference.classes()) {
+    io::fail(reference.reading.name, fmt::format("is a pack of {} classes. For {}, pack again.",
+                                                 reference.classes(), classes));
+  }
+  for (const auto& source : sources) {
+    if (source->fixed_temperature && options.temperature != 1)
+      io::fail(source->reading.name,
+               "holds too little of each row for a temperature other than 1.");
   }
   std::vector<const RowSource*> all;
   for (const auto& source : sources)
@@ -163,15 +168,18 @@ void Comparison::update(const Pack& reference, std::int64_t first_row,
 void Comparison::merge(const Comparison& other) {
   const State& theirs = *other.state_;
   State& own = *state_;
-  if (&own == &theirs || theirs.readings.size() != own.readings.size() ||
+  if (&own == &theirs ||
+      !std::equal(own.readings.begin(), own.readings.end(), theirs.readings.begin(),
+                  theirs.readings.end(),
+                  [](const Reading& x, const Reading& y) { return x.name == y.name; }) ||
       nlohmann::json(theirs.options) != nlohmann::json(own.options)) {
-    throw Error(
-        "Comparison: it can merge only another one, with as many candidates and the same options.");
+    throw Error("Comparison: it can merge only another one, with the same names and options.");
   }
   if (theirs.runs.empty()) return;
   require_same_setting(own, theirs.setting);
   if (own.runs.empty()) own.readings = theirs.readings;
   own.setting = theirs.setting;
+  own.merged = true;
   for (Scores run : theirs.runs) {
     for (std::int64_t& sequence : run.sequences)
       sequence += own.setting.named_sequences ? 0 : own.next_sequence;
@@ -183,9 +191,11 @@ void Comparison::merge(const Comparison& other) {
 CompareReport Comparison::summary() const { return report_on(*state_, in_order(*state_)); }
 
 std::vector<double> Comparison::per_row(std::size_t candidate) const {
+  if (candidate + 1 >= state_->readings.size())
+    throw Error(fmt::format("Comparison: there is no candidate {}.", candidate));
   std::vector<double> values;
   for (const Scores* run : in_order(*state_)) {
-    const CandidateScores& own = run->candidates.at(candidate);
+    const CandidateScores& own = run->candidates[candidate];
     for (std::size_t i = 0; i < own.kl.size(); ++i)
       values.push_back(state_->setting.packed ? std::max(own.kl[i], own.second[i]) : own.kl[i]);
   }

@@ -61,8 +61,8 @@ std::uint32_t checksum_of(const io::InputFile& file, const PackLayout& layout) {
 }
 
 bool is_sound(const PackedRow& row, std::int64_t classes) {
-  const auto chance = [](float p) { return p >= 0 && p <= 1.001F; };
-  if (row.head < 1 || row.head > kEntries || !chance(row.tail_mass) ||
+  const auto chance = [](float p) { return std::abs(p) <= 1.001F; };
+  if (row.head < 1 || row.head > kEntries || !chance(row.tail_mass) || row.tail_mass < 0 ||
       !(row.target_log_probability <= 0))
     return false;
   const auto used =
@@ -81,6 +81,15 @@ PackLayout checked(PackLayout layout) {
   }
   settle_text(layout.text, {layout.rows}, layout.classes);
   return layout;
+}
+
+io::OutputFile replaceable(const std::filesystem::path& path) {
+  io::OutputFile output(path, {});
+  if (std::filesystem::exists(path) && std::filesystem::file_size(path) > 0 &&
+      !is_pack(io::InputFile(path))) {
+    io::fail(path, "is not a pack, so it is not overwritten.");
+  }
+  return output;
 }
 
 }  // namespace
@@ -107,6 +116,8 @@ Pack::File::File(const std::filesystem::path& path) : file_(path) {
             number("classes"),
             {number("sequence_length")},
             header.metadata("tokenizer")};
+  const std::string dropped = header.metadata("dropped_mass");
+  std::from_chars(dropped.data(), dropped.data() + dropped.size(), layout.dropped_mass);
   if (header.metadata("crc32") != fmt::format("{:08x}", checksum_of(file_, layout)))
     io::fail(path, "is damaged or truncated: its checksum does not match.");
   const auto read_list = [&]<class T>(const char* name, std::vector<T>& list) {
@@ -156,7 +167,7 @@ Pack::Pack(const std::filesystem::path& path) : file_(std::make_shared<File>(pat
 const PackLayout& Pack::layout() const { return file_->layout; }
 
 PackWriter::Draft::Draft(const std::filesystem::path& path, PackLayout layout, std::uint64_t seed)
-    : layout_(checked(std::move(layout))), seed_(seed), file_(io::OutputFile(path, {})) {
+    : layout_(checked(std::move(layout))), seed_(seed), file_(replaceable(path)) {
   std::int64_t at = 0;
   const auto put = [&](const auto& list) {
     file_.write(at, std::as_bytes(std::span(list)));
@@ -177,6 +188,7 @@ std::string PackWriter::Draft::header(std::uint32_t checksum) const {
                                  {"classes", std::to_string(layout_.classes)},
                                  {"sequence_length", std::to_string(layout_.text.length)},
                                  {"tokenizer", layout_.tokenizer},
+                                 {"dropped_mass", fmt::format("{:.3e}", layout_.dropped_mass)},
                                  {"crc32", fmt::format("{:08x}", checksum)}});
 }
 
@@ -197,7 +209,9 @@ void PackWriter::Draft::write(const RowSource& source, const ProgressCallback& p
     std::vector<float> scratch;
     std::vector<PackedRow> rows(static_cast<std::size_t>(end - start));
     for_each_batch(sources, own, start, end, [&](std::int64_t first, std::int64_t count) {
-      const Input batch = cut_to(source.read(first, count, buffers), layout_.classes);
+      const Input whole = source.read(first, count, buffers);
+      const Input batch = cut_to(whole, layout_.classes);
+      dropped_ += mass_past(whole, layout_.classes, {}, scratch);
       std::vector<std::int64_t> targets(static_cast<std::size_t>(count));
       if (!text.targets.empty())
         std::copy_n(text.targets.begin() + written_ + first, count, targets.begin());
@@ -206,7 +220,8 @@ void PackWriter::Draft::write(const RowSource& source, const ProgressCallback& p
       for (std::int64_t i = 0; i < count; ++i) {
         if (std::isnan(costs.data()[i])) source.check_rows(batch, first, true);
         PackedRow& row = rows.data()[first + i - start];
-        row = pack_row(row_of(batch, i), Random(seed_, written_ + first + i).uniform(), scratch);
+        row = pack_row(row_of(batch, i), buffers.floor(i),
+                       Random(seed_, written_ + first + i).uniform(), scratch);
         row.target_log_probability = text.targets.empty() ? 0 : -costs.data()[i];
       }
     });
@@ -222,12 +237,17 @@ void PackWriter::Draft::write(const RowSource& source, const ProgressCallback& p
   written_ += source.rows();
 }
 
-void PackWriter::Draft::commit() {
+double PackWriter::Draft::commit() {
   if (written_ != layout_.rows)
     throw Error(fmt::format("the pack has {} of its {} rows.", written_, layout_.rows));
+  const std::vector<std::uint8_t>& mask = layout_.text.mask;
+  const auto scored = static_cast<double>(
+      std::max<std::int64_t>(1, layout_.rows - std::count(mask.begin(), mask.end(), 0)));
+  layout_.dropped_mass = dropped_ > 1e-60 ? dropped_ / scored : 0;  // Its text has a fixed width.
   const std::string text = header(checksum_of(io::InputFile(file_.path()), layout_));
   file_.write(0, std::as_bytes(std::span(text)));
   file_.commit();
+  return layout_.dropped_mass;
 }
 
 PackWriter::PackWriter(const std::filesystem::path& path, PackLayout layout, std::uint64_t seed)
@@ -237,6 +257,6 @@ PackWriter::~PackWriter() = default;
 
 void PackWriter::write(const Input& rows) { draft_->write(*in_memory("the reference", rows), {}); }
 
-void PackWriter::commit() { draft_->commit(); }
+double PackWriter::commit() { return draft_->commit(); }
 
 }  // namespace kldiv

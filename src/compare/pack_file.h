@@ -1,6 +1,8 @@
 // A pack as safetensors: see docs/formats.md.
 #pragma once
 
+#include <atomic>
+
 #include "compare/packed_row.h"
 #include "io/file.h"
 #include "kldiv/compare.h"
@@ -33,7 +35,7 @@ class PackWriter::Draft {
   Draft(const std::filesystem::path& path, PackLayout layout, std::uint64_t seed);
 
   void write(const RowSource& source, const ProgressCallback& progress);
-  void commit();
+  double commit();
 
  private:
   [[nodiscard]] std::string header(std::uint32_t checksum) const;
@@ -43,6 +45,7 @@ class PackWriter::Draft {
   io::DraftFile file_;
   FieldOffsets offsets_{};
   std::int64_t written_ = 0;
+  std::atomic<double> dropped_ = 0;
 };
 
 }  // namespace kldiv

@@ -63,7 +63,8 @@ std::vector<std::int32_t> likeliest(const std::vector<float>& p) {
 
 // Q's log-probabilities, up to a constant: of each entry in use, and last of all but the head.
 // Nothing if floats have lost one.
-std::optional<std::vector<double>> gather(const PackedRow& packed, std::size_t used, const Input& row, std::vector<float>& q) {
+std::optional<std::vector<double>> gather(const PackedRow& packed, std::size_t used,
+                                          const Input& row, std::vector<float>& q) {
   probabilities_of(row, q);
   std::vector<double> logs;
   for (std::size_t i = 0; i < used; ++i) {
@@ -83,7 +84,8 @@ std::vector<double> gather_slowly(const PackedRow& packed, std::size_t used, con
   const View& view = row.values;
   std::vector<double> all;
   for (std::int64_t c = 0; c < view.shape[1]; ++c) {
-    const double x = read_value(view.dtype, static_cast<const std::byte*>(view.data) + c * view.strides[1] * size_of(view.dtype));
+    const double x = read_value(view.dtype, static_cast<const std::byte*>(view.data) +
+                                                c * view.strides[1] * size_of(view.dtype));
     all.push_back(row.kind == Kind::logits ? x : std::log(x));
   }
   std::vector<double> logs;
@@ -93,13 +95,12 @@ std::vector<double> gather_slowly(const PackedRow& packed, std::size_t used, con
   }
   const std::array top{std::max_element(all.begin(), all.end()) - all.begin()};
   const double largest = all.data()[top[0]];
-  logs.push_back(std::isinf(largest) ? largest : largest + cross_entropy(labels(top), logits(all))[0]);
+  logs.push_back(std::isinf(largest) ? largest
+                                     : largest + cross_entropy(labels(top), logits(all))[0]);
   return logs;
 }
 
-}  // namespace
-
-PackedRow pack_row(const Input& row, double phase, std::vector<float>& scratch) {
+PackedRow sample_row(const Input& row, double phase, std::vector<float>& scratch) {
   std::vector<float>& p = scratch;
   probabilities_of(row, p);
   std::vector<std::int32_t> top = likeliest(p);
@@ -144,26 +145,61 @@ PackedRow pack_row(const Input& row, double phase, std::vector<float>& scratch) 
   return packed;
 }
 
-PackedKl packed_kl(const PackedRow& p, const Input& q, std::vector<float>& scratch) {
+bool at_floor(const Input& row, const io::Floor& floor, std::int32_t index) {
+  return floor.mass > 0 && static_cast<const double*>(row.values.data)[index] == floor.value;
+}
+
+}  // namespace
+
+PackedRow pack_row(const Input& row, const io::Floor& floor, double phase,
+                   std::vector<float>& scratch) {
+  PackedRow packed = sample_row(row, phase, scratch);
+  for (std::size_t i = 0; i < kEntries; ++i) {
+    if (at_floor(row, floor, packed.classes[i])) packed.probabilities[i] *= -1;
+  }
+  return packed;
+}
+
+PackedKl packed_kl(const PackedRow& p, const Input& q, const io::Floor& q_floor,
+                   std::vector<float>& scratch) {
   const auto head = static_cast<std::size_t>(p.head);
-  const auto used = static_cast<std::size_t>(std::find(p.probabilities.begin(), p.probabilities.end(), 0) - p.probabilities.begin());
+  const auto used = static_cast<std::size_t>(
+      std::find(p.probabilities.begin(), p.probabilities.end(), 0) - p.probabilities.begin());
   const std::optional<std::vector<double>> fast = gather(p, used, q, scratch);
-  const std::vector<double> log_q = fast ? *fast : gather_slowly(p, used, q);
-  std::vector<double> coarse_p(p.probabilities.begin(), p.probabilities.begin() + p.head);
-  std::vector<double> coarse_q(log_q.begin(), log_q.begin() + p.head);
-  const double mass = coarse_p.emplace_back(p.tail_mass);
-  coarse_q.push_back(log_q.back());
+  std::vector<double> log_q = fast ? *fast : gather_slowly(p, used, q);
+  // A value under a floor is taken to be as near to the other side's as it can be.
+  std::array<bool, kEntries> unknown{};
+  for (std::size_t i = 0; i < used; ++i) {
+    const bool floored = at_floor(q, q_floor, p.classes[i]);
+    unknown[i] = p.probabilities[i] < 0 || (floored && p.probabilities[i] <= q_floor.cap);
+    if (floored && !unknown[i]) log_q[i] = std::log(q_floor.cap);
+  }
+  const double mass = p.tail_mass;
+  std::vector<double> coarse_p{mass};
+  std::vector<double> coarse_q{log_q.back()};
+  for (std::size_t i = 0; i < head; ++i) {
+    if (!unknown[i]) coarse_p.push_back(p.probabilities[i]);
+    if (!unknown[i]) coarse_q.push_back(log_q[i]);
+    if (!unknown[i] || std::isinf(log_q[i])) continue;
+    coarse_p[0] += std::abs(p.probabilities[i]);
+    coarse_q[0] =
+        std::max(coarse_q[0], log_q[i]) + std::log1p(std::exp(-std::abs(coarse_q[0] - log_q[i])));
+  }
   const bool possible = *std::max_element(coarse_q.begin(), coarse_q.end()) != -INFINITY;
-  const double exact = possible ? kl(counts(coarse_p), logits(coarse_q), {.bad_rows_give_nan = true})[0] : INFINITY;
+  const double exact =
+      possible ? kl(counts(coarse_p), logits(coarse_q), {.bad_rows_give_nan = true})[0] : INFINITY;
   if (used == head || !std::isfinite(exact)) return {exact, exact, 0};
 
   // The log-ratio of the two tails' distributions
-  const auto x = [&](std::size_t i) { return (log_q[i] - log_q.back()) - std::log(p.probabilities[i] / mass); };
+  const auto x = [&](std::size_t i) {
+    return unknown[i] ? 0 : (log_q[i] - log_q.back()) - std::log(p.probabilities[i] / mass);
+  };
   // −x + λ(e^x − 1) is unbiased for any λ that does not depend on the sample. λ = 1 is best where x
   // varies little, and 0 where it varies much. The end of the head shows which holds.
   const std::size_t judges = std::min(head, kLeastHead / 2);
   double spread = 0;
-  for (std::size_t i = head - judges; i < head; ++i) spread += x(i) * x(i) / static_cast<double>(judges);
+  for (std::size_t i = head - judges; i < head; ++i)
+    spread += x(i) * x(i) / static_cast<double>(judges);
   const double distrust = 2 * spread / (1 + 2 * spread);  // 1 − λ
 
   double sum = 0;
@@ -176,7 +212,8 @@ PackedKl packed_kl(const PackedRow& p, const Input& q, std::vector<float>& scrat
     squares += term * term;
   }
   const auto count = static_cast<double>(used - head);
-  const double variance = std::max(0.0, squares - sum * sum / count) / std::max(1.0, count - 1) / count;
+  const double variance =
+      std::max(0.0, squares - sum * sum / count) / std::max(1.0, count - 1) / count;
   return {exact, exact + mass * sum / count, mass * mass * variance};
 }
 

@@ -216,6 +216,7 @@ void describe(const Comparison::State& state, const std::vector<const Scores*>& 
         rows.column([](const Scores& run) -> const Column& { return run.log_probability; });
     const Column q = rows.column(k, &CandidateScores::log_probability);
     report.targets = on_targets(rows.clusters, p, q);
+    for (const Scores* run : runs) report.targets->floored += run->candidates[k].floored_targets;
     report.by_sequence = by_sequence(rows, kl, agrees, p, q);
   }
   double unbiased = 0;

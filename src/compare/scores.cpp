@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "compare/pack_file.h"
 #include "cpu/top_class.h"
@@ -47,6 +46,7 @@ class Scorer {
     const RowSource& reference = *sources_[0];
     std::optional<Side> p;
     if (reference.pack) {
+      scores.dropped_mass += reference.pack->layout().dropped_mass * static_cast<double>(count);
       packed_ = reference.pack->file().read(reference.first_packed + first, count);
       for (std::size_t i = 0; !text_.targets.empty() && i < packed_.size(); ++i)
         at(scores.log_probability)[i] = packed_[i].target_log_probability;
@@ -59,6 +59,7 @@ class Scorer {
       p ? against_rows(*p, q, k, own) : against_pack(q, k, own);
       double bar = bars_[k].height();
       for (std::size_t i = 0; i < q.tops.size(); ++i) {
+        own.floored_targets += floored(p_buffers_, i) || floored(q_buffers_, i) ? 1 : 0;
         at(own.agrees)[i] = q.tops[i] == (p ? p->tops[i] : packed_[i].classes[0]) ? 1 : 0;
         const double kl = p ? at(own.kl)[i] : std::max(at(own.kl)[i], at(own.second)[i]);
         if (kl < bar || !bars_[k].admits(kl, static_cast<std::size_t>(options_.worst_rows)))
@@ -79,6 +80,14 @@ class Scorer {
     return {column.data() + (first_ - start_), static_cast<std::size_t>(count_)};
   }
 
+  [[nodiscard]] bool floored(const RowBuffers& buffers, std::size_t row) const {
+    if (buffers.floors.empty() || text_.targets.empty()) return false;
+    const std::size_t width = buffers.probabilities.size() / buffers.floors.size();
+    const auto target =
+        static_cast<std::size_t>(text_.targets[static_cast<std::size_t>(first_) + row]);
+    return buffers.probabilities[row * width + target] == buffers.floors[row].value;
+  }
+
   [[nodiscard]] Options cooled(const Input& rows) const {
     return {.temperature = rows.kind == Kind::logits ? options_.temperature : 1,
             .bad_rows_give_nan = true};
@@ -94,14 +103,8 @@ class Scorer {
             double& dropped_mass) {
     const Input whole = sources_[index]->read(first_, count_, buffers);
     const Input rows = cut_to(whole, classes_);
-    const std::int64_t width = whole.values.shape[1];
-    if (width > classes_) {
-      scratch_.resize(static_cast<std::size_t>(count_ * width));
-      normalize(whole, {scratch_.data(), whole.values.shape}, cooled(whole));
-      for (auto row = scratch_.begin(); row != scratch_.end(); row += width)
-        dropped_mass += std::accumulate(row + classes_, row + width, 0.0);
-      if (std::isnan(dropped_mass)) sources_[index]->check_rows(whole, first_, index == 0);
-    }
+    dropped_mass += mass_past(whole, classes_, cooled(whole), scratch_);
+    if (std::isnan(dropped_mass)) sources_[index]->check_rows(whole, first_, index == 0);
     if (!text_.targets.empty()) {
       evaluate(Measure::cross_entropy, labels({text_.targets.data() + first_, {count_}}), rows,
                at(log_probability), cooled(rows));
@@ -160,8 +163,8 @@ class Scorer {
   void against_pack(const Side& q, std::size_t k, CandidateScores& own) {
     const double unit = 1 / std::log(options_.base);
     for (std::size_t i = 0; i < packed_.size(); ++i) {
-      const PackedKl result =
-          packed_kl(packed_[i], row_of(q.rows, static_cast<std::int64_t>(i)), scratch_);
+      const PackedKl result = packed_kl(packed_[i], row_of(q.rows, static_cast<std::int64_t>(i)),
+                                        q_buffers_.floor(static_cast<std::int64_t>(i)), scratch_);
       if (std::isnan(result.estimate)) sources_[k + 1]->check_rows(q.rows, first_, false);
       at(own.kl)[i] = unit * result.estimate;
       at(own.second)[i] = unit * result.lower_bound;
@@ -258,6 +261,7 @@ Scores score_rows(std::span<const RowSource* const> sources, const Text& text,
                                                 std::vector<double>(rows),
                                                 scores.log_probability,
                                                 std::vector<std::uint8_t>(rows),
+                                                0,
                                                 0,
                                                 0,
                                                 {}});

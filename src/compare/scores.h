@@ -15,6 +15,7 @@ struct CandidateScores {
   std::vector<std::uint8_t> agrees;
   double sampling_variance = 0;
   double dropped_mass = 0;
+  std::int64_t floored_targets = 0;
   std::vector<WorstRow> worst;  // Counting rows from the run's first
 };
 
@@ -62,6 +63,7 @@ struct Comparison::State {
   std::vector<Reading> readings;
   Setting setting;
   std::int64_t next_sequence = 0;
+  bool merged = false;
   std::vector<std::vector<double>> worst_values;  // For each candidate, where its bar stands
   std::vector<Scores> runs;
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <mutex>
+#include <numeric>
 
 #include "compare/guess_kind.h"
 #include "compare/pack_file.h"
@@ -54,7 +55,8 @@ class LlamaSource final : public RowSource {
     path = name;
     reading = {name,         "",
                "u16",        {file_.chunks(), file_.chunk_rows(), file_.classes()},
-               Kind::counts, "llama.cpp's log-probabilities"};
+               Kind::counts, "llama.cpp's file; what its floor hides can only add to KL"};
+    fixed_temperature = true;
     text.length = file_.chunk_rows();
     for (auto token = file_.tokens().begin(); token != file_.tokens().end();
          token += file_.context()) {
@@ -189,7 +191,7 @@ std::unique_ptr<RowSource> in_memory(const std::string& name, const Input& rows)
 
 std::unique_ptr<RowSource> from_pack(const std::string& name, const Pack& pack, std::int64_t first,
                                      std::int64_t count) {
-  const auto& [rows, classes, text, tokenizer] = pack.layout();
+  const auto& [rows, classes, text, tokenizer, dropped_mass] = pack.layout();
   const std::int64_t length = std::max<std::int64_t>(text.length, 1);
   if (first < 0 || count > rows - first || first % length != 0 || count % length != 0) {
     io::fail(name, fmt::format("has {} rows in sequences of {}, so not {} from row {}.", rows,
@@ -201,6 +203,7 @@ std::unique_ptr<RowSource> from_pack(const std::string& name, const Pack& pack, 
       "f32",       text.length > 0 ? Shape{count / length, length, classes} : Shape{count, classes},
       Kind::probs, "a pack"};
   source->pack = pack;
+  source->fixed_temperature = true;
   source->first_packed = first;
   source->text = {text.length, slice(text.targets, rows, first, count),
                   slice(text.mask, rows, first, count),
@@ -274,6 +277,19 @@ Input cut_to(Input rows, std::int64_t classes) {
   if (rows.kind == Kind::probs && rows.values.shape[1] != classes) rows.kind = Kind::counts;
   rows.values.shape[1] = classes;
   return rows;
+}
+
+double mass_past(const Input& rows, std::int64_t classes, const Options& options,
+                 std::vector<float>& scratch) {
+  const std::int64_t width = rows.values.shape[1];
+  if (width == classes) return 0;
+  scratch.resize(static_cast<std::size_t>(element_count(rows.values.shape)));
+  normalize(rows, {scratch.data(), rows.values.shape},
+            {.temperature = options.temperature, .bad_rows_give_nan = true});
+  double sum = 0;
+  for (auto row = scratch.begin(); row != scratch.end(); row += width)
+    sum += std::accumulate(row + classes, row + width, 0.0);
+  return sum;
 }
 
 Input row_of(Input rows, std::int64_t row) {

@@ -10,6 +10,10 @@
 namespace kldiv {
 
 struct RowBuffers {
+  [[nodiscard]] io::Floor floor(std::int64_t row) const {
+    return floors.empty() ? io::Floor() : floors.data()[row];
+  }
+
   std::vector<std::byte> bytes;
   std::vector<double> probabilities;
   std::vector<io::Floor> floors;  // For each row of the last read, if the source has them
@@ -44,6 +48,7 @@ class RowSource {
   Reading reading;
   std::filesystem::path path;  // Empty for rows in memory
   Text text;                   // What the source itself says
+  bool fixed_temperature = false;
   std::optional<Pack> pack;
   std::int64_t first_packed = 0;  // The pack's row that is this source's first
 };
@@ -69,6 +74,9 @@ void for_each_share(std::span<const RowSource* const> sources, const ProgressCal
 
 // The first `classes` of each row.
 Input cut_to(Input rows, std::int64_t classes);
+// The probability past them, summed over the rows.
+double mass_past(const Input& rows, std::int64_t classes, const Options& options,
+                 std::vector<float>& scratch);
 Input row_of(Input rows, std::int64_t row);
 
 }  // namespace kldiv

@@ -13,11 +13,11 @@ class CustomLaw final : public Law {
  public:
   explicit CustomLaw(Density density) : density_(std::move(density)) {
     if (density_.dim > 1) return;
-    outline_.support = {{density_.low, density_.high}};
     find_landmarks();
     for (const std::size_t side : {0U, 1U}) {
       if (!density_.discrete) study_end(side);
     }
+    outline_.support = {{density_.low, density_.high}};
     const auto nothing = [](const Node& /*unused*/) { return Term{0, 0}; };
     const double mass = density_.discrete ? total_mass(*this)
                                           : Quadrature(*this, *this, nothing).sum(Quadrature::kP);
@@ -70,13 +70,14 @@ class CustomLaw final : public Law {
   }
 
  private:
-  // Past a distance from `origin` that doubles serve badly, the density goes on as a power of it.
+  // Past a distance from `origin` that doubles serve badly, the density is extrapolated.
   struct End {
     double origin;
     bool edge;
     double log_distance;
     double value;
     double slope;
+    double power = 0;  // Above 0, the log-density is that power of the distance.
   };
 
   std::optional<double> extension(const Point& x) const {
@@ -84,8 +85,11 @@ class CustomLaw final : public Law {
          ++side) {
       const End& end = ends_[side];
       const double beyond = x.log_distance(end.origin) - end.log_distance;
-      const bool past = end.edge ? beyond < 0 : beyond > 0 && (x.side_of(0) > 0) == (side == 1);
-      if (past) return std::isfinite(end.slope) ? end.value + end.slope * beyond : -kInfinity;
+      const bool past =
+          end.edge ? beyond < 0 : beyond > 0 && (x.side_of(end.origin) > 0) == (side == 1);
+      if (!past) continue;
+      const double growth = end.power > 0 ? std::expm1(end.power * beyond) / end.power : beyond;
+      return std::isfinite(end.slope) ? end.value + end.slope * growth : -kInfinity;
     }
     return std::nullopt;
   }
@@ -194,34 +198,69 @@ class CustomLaw final : public Law {
       throw Error("Density: no peak was found. Pass one in points, or the bounds low and high.");
   }
 
+  // The last place on one side where the log-density is finite, going out from `origin`.
+  double last_finite(double origin, double outward) const {
+    std::vector<double> points{origin};
+    for (int octave = -100; octave <= 200; ++octave)
+      points.push_back(origin + std::ldexp(outward, octave));
+    while (true) {
+      std::vector<double> values = survey(points);
+      if (outward < 0) std::reverse(points.begin(), points.end());
+      if (outward < 0) std::reverse(values.begin(), values.end());
+      std::size_t last = points.size() - 1;
+      while (last > 0 && std::isinf(values[last])) --last;
+      if (last + 1 == points.size() || points.size() <= 2) return points[last];
+      const Interval bracket{points[last], points[last + 1]};
+      points = {0.0 > std::min(bracket.low, bracket.high) &&
+                        0.0 < std::max(bracket.low, bracket.high)
+                    ? 0
+                    : bracket.low};
+      add_steps(points, bracket.low, bracket.high, 64);
+      if (std::abs(bracket.high - bracket.low) < 1e-200) return bracket.low;
+    }
+  }
+
   void study_end(std::size_t side) {
-    const double bound = side == 0 ? density_.low : density_.high;
-    const double inward = side == 0 ? 1 : -1;
-    if (std::isfinite(bound)) {
-      const double near = std::max(
-          std::min(std::abs(bound) * 0x1p-34, (density_.high - density_.low) * 0x1p-20), 1e-100);
-      const std::array points{bound + inward * near, bound + inward * 2 * near};
-      const std::vector<double> values = probe(points);
-      const double distance = std::abs(points[0] - bound);
-      const double slope =
-          (values[1] - values[0]) / std::log(std::abs(points[1] - bound) / distance);
-      ends_.push_back({bound, true, std::log(distance), values[0], slope});
-      return;
+    double& bound = side == 0 ? density_.low : density_.high;
+    const double outward = side == 0 ? -1 : 1;
+    if (std::isinf(bound)) {
+      const auto outer = [outward](const Landmark& x, const Landmark& y) {
+        return outward * x.position < outward * y.position;
+      };
+      const double origin =
+          std::max_element(outline_.landmarks.begin(), outline_.landmarks.end(), outer)->position;
+      const double last = last_finite(origin, outward);
+      // A density that stops while it is far from underflowing has an edge there.
+      if (std::abs(last) > 1e59 || probe({&last, 1})[0] < std::min(shift_, 0.0) - 600)
+        return study_tail(side, origin, 0.9 * (last - origin));
+      bound = std::abs(last) < 1e-150 ? 0 : last;
+      outline_.landmarks.push_back({bound, 0});
     }
-    const double span = std::log(1e30);
-    const std::vector<double> values = probe(std::array{-inward * 1e30, -inward * 1e60});
-    const double growth = (values[1] - shift_) / (values[0] - shift_);
+    const double near = std::max(
+        std::min(std::abs(bound) * 0x1p-34, (density_.high - density_.low) * 0x1p-20), 1e-100);
+    const std::array points{bound - outward * near, bound - outward * 2 * near};
+    const std::vector<double> values = probe(points);
+    const double distance = std::abs(points[0] - bound);
+    const double slope = (values[1] - values[0]) / std::log(std::abs(points[1] - bound) / distance);
+    ends_.push_back({bound, true, std::log(distance), values[0], slope});
+  }
+
+  void study_tail(std::size_t side, double origin, double reach) {
+    const std::vector<double> values =
+        probe(std::array{origin + reach / 16, origin + reach / 4, origin + reach});
+    const double step = std::log(4);
     const auto tidy = [](double x) { return std::round(x * 1e6) / 1e6; };
-    Tail& tail = outline_.tails[side];
-    double slope = NAN;
-    if (growth > 100 && std::isfinite(values[1])) {
-      tail.power = tidy(std::log(growth) / span);
-      tail.scale = 1e60 / std::pow(-values[1], 1 / tail.power);
-    } else if (std::isfinite(values[1])) {
-      slope = (values[1] - values[0]) / span;
-      tail = Tail::polynomial(tidy(-slope - 1));
+    const double power = tidy(std::log((values[1] - values[2]) / (values[0] - values[1])) / step);
+    End& end = ends_.emplace_back(
+        End{origin, false, std::log(std::abs(reach)), values[2], (values[2] - values[1]) / step});
+    if (power > 0.02 && power < 1000) {
+      end.power = power;
+      end.slope = power * (values[1] - values[2]) / std::expm1(-power * step);
+      outline_.tails[side] = {power, std::abs(reach) / std::pow(-end.slope / power, 1 / power),
+                              origin};
+    } else if (std::isfinite(end.slope)) {
+      outline_.tails[side] = Tail::polynomial(tidy(-end.slope - 1));
     }
-    ends_.push_back({0, false, 2 * span, values[1], slope});
   }
 
   Density density_;

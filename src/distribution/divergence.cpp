@@ -18,13 +18,13 @@ Estimate combined(const Estimate& x, double x_weight, const Estimate& y, double 
           std::max(x.method, y.method), x.reason.empty() ? y.reason : x.reason};
 }
 
-Estimate numerically(Quantity quantity, const Law& p, const Law& q,
+Estimate numerically(Quantity quantity, const LawPointer& p, const LawPointer& q,
                      const EstimateOptions& options) {
-  const Space space = p.space();
+  const Space space = p->space();
   const bool distance = quantity == Quantity::total_variation || quantity == Quantity::wasserstein;
-  if (space == Space()) return integrate(quantity, p, q);
+  if (space == Space()) return integrate(quantity, *p, *q);
   if (space.dim == 1) {
-    if (const std::optional<Estimate> sum = sum_up(quantity, p, q)) return *sum;
+    if (const std::optional<Estimate> sum = sum_up(quantity, *p, *q)) return *sum;
     if (distance)
       throw Error("total variation and Wasserstein distance sum at most 30 million terms.");
   }
@@ -32,18 +32,19 @@ Estimate numerically(Quantity quantity, const Law& p, const Law& q,
   return simulate(quantity, p, q, options);
 }
 
-Estimate estimate_kl(const Law& p, const Law& q, const EstimateOptions& options) {
-  const std::optional<double> closed = &p == &q ? 0 : p.kl(q);
+Estimate estimate_kl(const LawPointer& p, const LawPointer& q, const EstimateOptions& options) {
+  const std::optional<double> closed = p == q ? 0 : p->kl(*q);
   if (closed && std::isfinite(*closed)) return {*closed};
-  Estimate result{kInfinity, 0, Method::closed_form, p.space().dim == 1 ? why_infinite(p, q) : ""};
+  Estimate result{kInfinity, 0, Method::closed_form,
+                  p->space().dim == 1 ? why_infinite(*p, *q) : ""};
   if (!closed && result.reason.empty()) result = numerically(Quantity::kl, p, q, options);
   if (std::isinf(result.value) && result.reason.empty())
     result.reason = "it is finite, but too large for a double";
   return result;
 }
 
-Estimate estimate_entropy(const Law& p, const EstimateOptions& options) {
-  const std::optional<double> closed = p.entropy();
+Estimate estimate_entropy(const LawPointer& p, const EstimateOptions& options) {
+  const std::optional<double> closed = p->entropy();
   return closed ? Estimate{*closed} : numerically(Quantity::entropy, p, p, options);
 }
 
@@ -85,8 +86,7 @@ Columns gather(const Distribution::Batch& batch, const Shape& whole, std::int64_
 }  // namespace
 
 std::string_view name_of(Method method) {
-  constexpr std::array kNames{"closed form", "summation", "quadrature", "Monte Carlo",
-                              "nearest neighbours"};
+  constexpr std::array kNames{"closed form", "summation", "quadrature", "Monte Carlo"};
   return kNames.at(static_cast<std::size_t>(method));
 }
 
@@ -94,19 +94,19 @@ Estimate estimate(Quantity quantity, const LawPointer& p, const LawPointer& q,
                   const EstimateOptions& options) {
   switch (quantity) {
     case Quantity::kl:
-      return estimate_kl(*p, *q, options);
+      return estimate_kl(p, q, options);
     case Quantity::entropy:
-      return estimate_entropy(*p, options);
+      return estimate_entropy(p, options);
     case Quantity::cross_entropy:
-      return combined(estimate_entropy(*p, options), 1, estimate_kl(*p, *q, options), 1);
+      return combined(estimate_entropy(p, options), 1, estimate_kl(p, q, options), 1);
     case Quantity::js: {
       const LawPointer middle =
           p == q ? p : make_mixture({{options.beta, p}, {1 - options.beta, q}});
-      return combined(estimate_kl(*p, *middle, options), options.beta,
-                      estimate_kl(*q, *middle, options), 1 - options.beta);
+      return combined(estimate_kl(p, middle, options), options.beta,
+                      estimate_kl(q, middle, options), 1 - options.beta);
     }
     default:
-      return numerically(quantity, *p, *q, options);
+      return numerically(quantity, p, q, options);
   }
 }
 

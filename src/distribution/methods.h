@@ -19,7 +19,8 @@ Estimate integrate(Quantity quantity, const Law& p, const Law& q);
 // Nothing if there are too many terms.
 std::optional<Estimate> sum_up(Quantity quantity, const Law& p, const Law& q);
 // Takes only the first two.
-Estimate simulate(Quantity quantity, const Law& p, const Law& q, const EstimateOptions& options);
+Estimate simulate(Quantity quantity, const LawPointer& p, const LawPointer& q,
+                  const EstimateOptions& options);
 
 // By the best method that applies.
 Estimate estimate(Quantity quantity, const LawPointer& p, const LawPointer& q,

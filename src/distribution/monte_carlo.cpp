@@ -6,25 +6,49 @@
 namespace kldiv {
 namespace {
 
-// log p and log q at draws of one of the two. Each batch has its own stream, whatever the threads.
-std::vector<Node> draw(const Law& source, const Law& p, const Law& q, std::int64_t count,
-                       std::uint64_t seed) {
+// Every component of either side that can draw, with equal weights. So a rare one is not missed,
+// and no importance weight is above their number.
+LawPointer proposal_for(const LawPointer& p, const LawPointer& q) {
+  std::vector<Part> parts;
+  for (const LawPointer& side : {p, q}) {
+    if (!side->can_sample() || (!parts.empty() && p == q)) continue;
+    if (side->parts().empty()) parts.push_back({1, side});
+    for (const Part& part : side->parts()) parts.push_back({1, part.law});
+  }
+  if (parts.empty())
+    throw Error("in several dimensions, a Density needs `sample`, unless the other side can draw.");
+  return make_mixture(parts);
+}
+
+// Each batch has its own stream, whatever the threads.
+std::vector<Node> draw(const Law& source, const Law& p, const Law& q,
+                       const EstimateOptions& options) {
   constexpr std::int64_t kBatch = 2048;
-  std::vector<Node> nodes(static_cast<std::size_t>(count));
+  std::vector<Node> nodes(static_cast<std::size_t>(options.draws));
   const int threads = p.calls_back() || q.calls_back() ? 1 : cpu::available_threads();
-  cpu::parallel_for((count + kBatch - 1) / kBatch, threads, [&](std::int64_t batch) {
-    const auto size = static_cast<std::size_t>(std::min(kBatch, count - batch * kBatch));
+  cpu::parallel_for((options.draws + kBatch - 1) / kBatch, threads, [&](std::int64_t batch) {
+    const auto size = static_cast<std::size_t>(std::min(kBatch, options.draws - batch * kBatch));
     std::vector<double> points(size * static_cast<std::size_t>(source.space().dim));
-    Random random(seed, batch);
+    Random random(options.seed, batch);
     source.sample(random, points);
-    std::vector<double> log_p(size);
-    p.log_density(points, log_p);
-    std::vector<double> log_q = log_p;
-    if (&p != &q) q.log_density(points, log_q);
+    if (source.space().type == Space::Type::simplex &&
+        *std::min_element(points.begin(), points.end()) < 1e-307) {
+      throw Error("a concentration is too small for Monte Carlo: its draws underflow.");
+    }
+    std::vector logs(3, std::vector<double>(size));
+    source.log_density(points, logs[0]);
+    p.log_density(points, logs[1]);
+    q.log_density(points, logs[2]);
     for (std::size_t i = 0; i < size; ++i) {
-      if (!std::isfinite(&source == &p ? log_p[i] : log_q[i]))
+      if (!std::isfinite(logs[0][i]))
         throw Error("a distribution's density is 0 or infinite at one of its own draws.");
-      nodes[static_cast<std::size_t>(batch * kBatch) + i] = {{}, 0, log_p[i], log_q[i], 0, 0, 1};
+      nodes[static_cast<std::size_t>(batch * kBatch) + i] = {{},
+                                                             -logs[0][i],
+                                                             logs[1][i],
+                                                             logs[2][i],
+                                                             std::exp(logs[1][i] - logs[0][i]),
+                                                             std::exp(logs[2][i] - logs[0][i]),
+                                                             1};
     }
   });
   return nodes;
@@ -46,39 +70,28 @@ Estimate mean_of(const std::vector<Node>& nodes, const F& f) {
   return {mean, std::sqrt(squares / (count - 1) / count), Method::monte_carlo};
 }
 
-// KL's non-negative term, divided by the density of the mixture that has this share of P.
-auto kl_over(double share) {
-  return [share](const Node& node) {
-    const double top = std::max(node.log_p, node.log_q);
-    const double p = std::exp(node.log_p - top);
-    const double q = std::exp(node.log_q - top);
-    return kl_term({{}, -top, node.log_p, node.log_q, p, q, 1}).value /
-           (share * p + (1 - share) * q);
-  };
-}
-
 }  // namespace
 
-Estimate simulate(Quantity quantity, const Law& p, const Law& q, const EstimateOptions& options) {
-  if (!p.can_sample() && !q.can_sample())
-    throw Error("in several dimensions, a Density needs `sample`, unless the other side can draw.");
+Estimate simulate(Quantity quantity, const LawPointer& p, const LawPointer& q,
+                  const EstimateOptions& options) {
+  const std::vector<Node> nodes = draw(*proposal_for(p, q), *p, *q, options);
   if (quantity == Quantity::entropy) {
-    return mean_of(draw(p, p, p, options.draws, options.seed),
-                   [](const Node& x) { return -x.log_p; });
+    // Centred, so that the weights' own noise does not count.
+    const double centre = mean_of(nodes, [](const Node& x) { return entropy_term(x).value; }).value;
+    Estimate result =
+        mean_of(nodes, [centre](const Node& x) { return entropy_term(x).value - centre * x.p; });
+    result.value += centre;
+    return result;
   }
-  if (!p.can_sample()) return mean_of(draw(q, p, q, options.draws, options.seed), kl_over(0));
-  if (q.can_sample()) {
-    // Half the draws from each side: no weight is above 2, however far apart they are.
-    const Estimate first = mean_of(draw(p, p, q, options.draws / 2, options.seed), kl_over(0.5));
-    const Estimate second = mean_of(draw(q, p, q, options.draws / 2, ~options.seed), kl_over(0.5));
-    return {(first.value + second.value) / 2, std::hypot(first.error, second.error) / 2,
-            Method::monte_carlo, first.reason};
-  }
+  Estimate centred = mean_of(nodes, [](const Node& x) { return kl_term(x).value; });
+  if (q->can_sample()) return centred;
   // φ is the better estimator only if P's draws account for all of Q.
-  const std::vector<Node> nodes = draw(p, p, q, options.draws, options.seed);
-  const Estimate plain = mean_of(nodes, [](const Node& x) { return x.log_p - x.log_q; });
-  const Estimate centred = mean_of(nodes, kl_over(1));
+  Estimate plain =
+      mean_of(nodes, [](const Node& x) { return x.p > 0 ? x.p * (x.log_p - x.log_q) : 0; });
+  if (plain.value < -6 * plain.error - 1e-6)
+    throw Error("Density: it must be normalized, but its total is above 1.");
   const bool agree = std::abs(plain.value - centred.value) <= 4 * plain.error + 1e-12;
+  plain.value = std::max(plain.value, 0.0);
   return agree && centred.error <= plain.error ? centred : plain;
 }
 

@@ -64,6 +64,10 @@ double student_reach(double df) {
                 : quantile(boost::math::students_t_distribution<double, InDoubles>(df), 0.975);
 }
 
+double chi_square_tail(double x, double df) {
+  return boost::math::gamma_q(df / 2, x / 2, InDoubles());
+}
+
 double log_one_plus_square(Point x, double loc, double scale) {
   const double z = x.minus(loc) / scale;
   return std::abs(z) < 1e100 ? std::log1p(z * z) : 2 * (x.log_distance(loc) - std::log(scale));

@@ -26,6 +26,8 @@ double dirichlet_entropy(std::span<const double> concentration);
 double student_tails(double t, double df);
 double student_reach(double df);
 
+double chi_square_tail(double x, double df);
+
 // log(1 + z²) for z = (x − loc)/scale.
 double log_one_plus_square(Point x, double loc, double scale);
 

@@ -12,7 +12,8 @@ namespace {
 using linear::Matrix;
 
 constexpr std::int64_t kTrialPoints = 2048;  // On which the starts are tried
-constexpr double kNarrowest = 1e-7;          // A component's least width, as a share of the whole's
+constexpr double kNarrowest =
+    1e-13;  // A component's least width, as a share of its place and the whole's
 
 Cloud nodes_of(const Law& law) {
   const double centre = law.outline().landmarks.back().position;
@@ -29,9 +30,13 @@ Cloud nodes_of(const Law& law) {
       quarter.from = std::lerp(panel.from, panel.to, start);
       quarter.to = std::lerp(panel.from, panel.to, start + 0.25);
       for (const Node& node : variance.nodes(quarter)) {
-        if (node.p == 0 || std::abs(node.x.minus(centre)) > 1e120) continue;
-        cloud.points.push_back(node.x.minus(0));
-        cloud.weights.push_back(node.weight * node.p);
+        // A node of a heavy tail that is out of range comes nearer, and keeps its part of the
+        // variance.
+        const double beyond = std::max(0.0, node.log_jacobian - std::log(1e90));
+        const double density = std::exp(node.log_p + node.log_jacobian + 2 * beyond);
+        if (density == 0) continue;
+        cloud.points.push_back(beyond > 0 ? std::copysign(1e90, node.x.offset) : node.x.minus(0));
+        cloud.weights.push_back(node.weight * density);
       }
     }
   }
@@ -60,6 +65,10 @@ Gaussian overall(const Cloud& cloud) {
   return {std::move(mean), std::move(*factor)};
 }
 
+bool of_samples(const Cloud& cloud) {
+  return std::equal(cloud.weights.begin() + 1, cloud.weights.end(), cloud.weights.begin());
+}
+
 // EM's step from the moments, made `stride` times as long. A factor that would collapse is kept.
 ForwardFit stepped(Components components, const Moments& moments, const Matrix& whole,
                    double stride) {
@@ -72,17 +81,18 @@ ForwardFit stepped(Components components, const Moments& moments, const Matrix& 
     const double mass = std::max(sums[dim][dim], 1e-100);
     total += weight = std::max(weight * std::pow(mass / weight, stride), 1e-100);
     const Matrix shift = Matrix(1, dim).add({1, dim, sums[dim]}, 1 / mass);
-    Matrix spread(dim, dim);
+    Matrix spread = Matrix::identity(dim, 1e-10);  // It shrinks only as fast as it can be measured.
     for (std::int64_t i = 0; i < dim; ++i) {
       for (std::int64_t j = 0; j < dim; ++j)
-        spread[i][j] = sums[i][j] / mass - shift[0][i] * shift[0][j];
+        spread[i][j] += sums[i][j] / mass - shift[0][i] * shift[0][j];
     }
     Matrix change = cholesky(spread).value_or(Matrix(dim, dim));
     bool narrow = false;
     for (std::int64_t i = 0; i < dim; ++i) {
       for (std::int64_t j = 0; j < i; ++j) change[i][j] *= stride;
       change[i][i] = std::pow(change[i][i], stride);
-      narrow = narrow || gaussian.factor[i][i] * change[i][i] < kNarrowest * whole[i][i];
+      narrow = narrow || gaussian.factor[i][i] * change[i][i] <
+                             kNarrowest * (whole[i][i] + std::abs(gaussian.mean.data()[i]));
     }
     collapsed = collapsed || narrow;
     gaussian.mean = gaussian.place(Matrix(1, dim).add(shift, stride));
@@ -108,8 +118,15 @@ ForwardFit climb(Components components, const Cloud& cloud, const Matrix& whole,
       best = std::move(next);
       moments = std::move(next_moments);
     }
+    if (best.collapsed) break;
     if (stride == 1 && !(gain > tolerance)) break;
     stride = gain > tolerance && gain < 1e-3 ? 2 * stride : 1;
+  }
+  // A component on too few samples is a spike in the likelihood, however wide it is.
+  for (const Component& component : best.components) {
+    best.collapsed = best.collapsed ||
+                     (of_samples(cloud) &&
+                      component.weight < (static_cast<double>(cloud.dim) + 1.5) * cloud.weights[0]);
   }
   return best;
 }
@@ -199,10 +216,8 @@ ForwardFit fit_forward(const Cloud& cloud, const FitOptions& options, Random& ra
         return std::tuple(!x.collapsed, x.log_likelihood) <
                std::tuple(!y.collapsed, y.log_likelihood);
       });
-  // Equal weights are samples, whose own noise is far above the looser tolerance.
-  const bool samples =
-      std::equal(cloud.weights.begin() + 1, cloud.weights.end(), cloud.weights.begin());
-  return climb(best.components, cloud, whole.factor, samples ? 1e-7 : 1e-13, 2000);
+  // The samples' own noise is far above the looser tolerance.
+  return climb(best.components, cloud, whole.factor, of_samples(cloud) ? 1e-7 : 1e-13, 2000);
 }
 
 }  // namespace kldiv

@@ -11,6 +11,9 @@ using linear::Matrix;
 
 std::vector<double> possible_start(UnboundedModel& model, Random& random) {
   const std::int64_t dim = model.dim();
+  std::vector<double> near = model.initial();
+  for (double& x : near) x += 1e-3 * random.normal();  // Off any saddle that symmetry makes
+  if (model(near).log_p[0] > -kInfinity) return near;
   if (model(model.initial()).log_p[0] > -kInfinity) return model.initial();
   for (int octave = -1; octave < 20; ++octave) {
     std::vector<double> points;

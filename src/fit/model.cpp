@@ -25,6 +25,9 @@ UnboundedModel::UnboundedModel(const LogDensity& log_density, std::int64_t dim,
   lower_.resize(size, -kInfinity);
   upper_.resize(size, kInfinity);
   for (std::size_t i = 0; i < size; ++i) {
+    // A bound this far away would leave no digits for the parameter.
+    if (lower_[i] <= -1e12) lower_[i] = -kInfinity;
+    if (upper_[i] >= 1e12 && lower_[i] < upper_[i] / 2) upper_[i] = kInfinity;
     const double low = lower_[i];
     const double high = upper_[i];
     if (!(low < high))

@@ -51,6 +51,39 @@ Gaussian best_start(UnboundedModel& model, Random& random) {
   throw Error("fit_posterior: the log-density is finite on too thin a set. Pass bounds.");
 }
 
+// Wrong gradients would stall the search, which looks like convergence.
+void check_gradients(UnboundedModel& model, const Gaussian& q, Random& random) {
+  constexpr std::int64_t kTrials = 12;
+  const std::int64_t dim = q.dim();
+  Matrix z(2 * kTrials, dim);
+  for (std::int64_t i = 0; i < 2 * kTrials; ++i) {
+    for (std::int64_t j = 0; j < dim; ++j)
+      z[i][j] = i % 2 == 0 ? random.normal() : z[i - 1][j] + 0.05 * random.normal();
+  }
+  const std::vector<double> x = q.place(z);
+  const UnboundedModel::Values values = model(x);
+  int misses = 0;
+  for (std::int64_t i = 0; i < 2 * kTrials; i += 2) {
+    const double* const log_p = values.log_p.data() + i;
+    std::array<double, 2> rises{};  // By the gradient at each end
+    for (std::int64_t at = i * dim; at < (i + 1) * dim; ++at) {
+      for (const std::size_t end : {0U, 1U})
+        rises[end] +=
+            values.gradients.data()[end == 0 ? at : at + dim] * (x.data()[at + dim] - x.data()[at]);
+    }
+    const double rise = log_p[1] - log_p[0];
+    misses += std::abs(rise - (rises[0] + rises[1]) / 2) > 0.1 * std::abs(rise) +
+                                                               std::abs(rises[1] - rises[0]) +
+                                                               1e-6 * (1 + std::abs(log_p[0]))
+                  ? 1
+                  : 0;
+  }
+  if (2 * misses > kTrials)
+    throw Error(
+        "fit_posterior: the gradients do not match the changes in log p. Each row needs the "
+        "gradient of its own log p.");
+}
+
 // The diagonal Gaussian nearest to q has the same conditional variances.
 Matrix mean_field(const Matrix& factor) {
   const Matrix columns = inverse(factor).transposed();
@@ -205,6 +238,7 @@ Posterior fit_posterior(const LogDensity& log_density, std::int64_t dim,
   Random random(options.seed);
   UnboundedModel model(log_density, dim, options);
   Gaussian q = best_start(model, random);
+  check_gradients(model, q, random);
   const bool converged = maximize(model, q, options.diagonal, random);
 
   Matrix z(options.draws, dim);

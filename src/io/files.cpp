@@ -1,5 +1,6 @@
 #include "kldiv/files.h"
 
+#include "io/llama.h"
 #include "io/npy.h"
 #include "io/row_reader.h"
 #include "io/safetensors.h"
@@ -12,7 +13,8 @@ bool is_array_file(const std::string& name) {
   const auto [path, tensor] = io::split_name(name);
   const io::InputFile file(path);
   const std::string start = file.read(0, std::min<std::int64_t>(file.size(), 8));
-  return tensor || start.starts_with(io::kNpyMagic) || io::starts_like_safetensors(file);
+  return tensor || start.starts_with(io::kNpyMagic) || io::starts_like_safetensors(file) ||
+         io::starts_like_llama(file);
 }
 
 Array::Array(const std::string& name) {

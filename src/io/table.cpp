@@ -1,14 +1,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
-#include <charconv>
 #include <cmath>
 #include <limits>
 #include <mutex>
 #include <set>
 
 #include "cpu/threads.h"
+#include "io/cells.h"
 #include "io/csv.h"
 #include "io/file.h"
 #include "kldiv/files.h"
@@ -30,33 +29,9 @@ std::string read_text(const std::filesystem::path& path) {
   return file.read(start, file.size() - start);
 }
 
-// "Sepal Length" and "sepal_length" are spelled alike.
-bool same_letters(std::string_view x, std::string_view y) {
-  const auto plain = [](unsigned char c) { return c == '_' ? ' ' : std::tolower(c); };
-  return std::equal(x.begin(), x.end(), y.begin(), y.end(),
-                    [&](unsigned char a, unsigned char b) { return plain(a) == plain(b); });
-}
-
-// NaN unless all of the text is a number, with a point or a comma as its decimal mark.
-double to_number(std::string_view text) {
-  if (text.starts_with('+')) text.remove_prefix(1);
-  double x = NAN;
-  const char* const end = text.data() + text.size();
-  const char* const stop = std::from_chars(text.data(), end, x).ptr;
-  if (stop == end) return x;
-  if (*stop != ',' && *text.data() != '-') return NAN;
-  std::string pointed(text);
-  std::replace(pointed.begin(), pointed.end(), ',', '.');
-  const char* const pointed_end = pointed.data() + pointed.size();
-  return std::from_chars(pointed.data(), pointed_end, x).ptr == pointed_end ? x : NAN;
-}
-
-// As in 1,234 or 12.500, where the mark could separate thousands.
-bool could_be_thousands(std::string_view text, std::size_t mark) {
-  const std::size_t first = text.find_first_not_of("+-");
-  return text.size() == mark + 4 && mark > first && mark - first <= 3 && text[first] != '0' &&
-         text.find_first_of("eE") == std::string_view::npos;
-}
+using io::could_be_thousands;
+using io::same_letters;
+using io::to_number;
 
 // The first cell that has each decimal mark, and whether any shows that it is one.
 struct Marks {

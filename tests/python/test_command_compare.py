@@ -12,7 +12,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 from scipy.special import log_softmax, softmax
-from scipy.stats import entropy, sem
+from scipy.stats import entropy, sem, t
 from support import ROOT, assert_refused, run, run_json
 
 RNG = np.random.default_rng(0)
@@ -36,17 +36,13 @@ def mean_kl(*arguments):
 
 
 def summary(values):
-    levels = {
-        "min": 0,
-        "median": 0.5,
-        "p90": 0.9,
-        "p95": 0.95,
-        "p99": 0.99,
-        "p999": 0.999,
-        "max": 1,
-    }
+    levels = {"min": 0, "p001": 0.001, "median": 0.5, "p999": 0.999, "max": 1}
+    levels |= {f"p{level:02}": level / 100 for level in (1, 5, 10, 25, 75, 90, 95, 99)}
     figures = {name: np.quantile(values, level) for name, level in levels.items()}
-    figures |= {"mean": values.mean(), "stderr": sem(values, axis=None), "infinite_rows": 0}
+    means = values.mean(-1).ravel() if values.ndim > 1 else values  # Of the clusters
+    low, high = t.interval(0.95, len(means) - 1, values.mean(), sem(means))
+    figures |= {"mean": values.mean(), "stderr": sem(means), "low": max(low, 0), "high": high}
+    figures["infinite_rows"] = 0
     return pytest.approx(figures, rel=1e-6)
 
 

@@ -125,6 +125,12 @@ def test_batches_and_merges_give_the_commands_figures():
         parts[1].update(a, b * np.nan, targets=targets, sequences=range(6))
     with pytest.raises(ValueError, match="every batch"):
         parts[1].update(a, b)
+    with pytest.raises(ValueError, match="same names"):
+        parts[1].merge(kldiv.Comparison("c.npy"))
+    with pytest.raises(ValueError, match="only 0 and 1"):
+        parts[1].update(a, b, mask=np.full((6, 9), -np.inf))
+    with pytest.raises(ValueError, match="looks like probabilities"):
+        parts[0].update(special.softmax(a, -1), special.softmax(b, -1))
     parts[1].merge(pickle.loads(pickle.dumps(parts[0])))
     got, expected = parts[1].summary(), run_json("compare", "a.npy", "b.npy", "--targets", "t.npy")
     for key in ("kl", "reverse_kl", "targets", "worst_rows", "by_sequence", "top1_agreement"):
@@ -148,6 +154,15 @@ def test_slices_and_padded_vocabularies():
     assert report["candidates"][0]["dropped_mass"] == pytest.approx(
         special.softmax(padded, -1)[..., 300:].sum(-1).mean(), rel=1e-5
     )
+
+
+def test_a_pack_keeps_the_mass_that_it_dropped():
+    a, *_ = models()
+    run_json("pack", "a.npy", "--vocab-size", 250, "-o", "a.kldiv")
+    dropped = run_json("compare", "a.kldiv", "b.npy", "--vocab-size", 250)["reference"][
+        "dropped_mass"
+    ]
+    assert dropped == pytest.approx(special.softmax(a, -1)[..., 250:].sum(-1).mean(), rel=1e-3)
 
 
 def test_a_limit_sets_the_exit_status():
@@ -219,7 +234,20 @@ def test_llama_files():
         )
     same, unrounded = run_json("compare", "a.kld", "a.kld", "a.npy")["candidates"]
     assert same["kl"]["max"] == 0
-    assert unrounded["kl"]["max"] < 1e-6
+    assert unrounded["kl"]["max"] < 1.2e-4  # The codes' rounding, which blurs the floor's mass
+    for source, other in (("a.kld", "a.npy"), ("a.npy", "a.kld")):
+        run_json("pack", source, "-o", "a.kldiv")
+        assert run_json("compare", "a.kldiv", other)["candidates"][0]["kl"]["mean"] < 1e-5
+    assert_refused(["pack", "a.npy", "-o", "b.kld"], "not overwritten")
+    assert_refused(["compare", "a.npy", "b.npy", "--html", "b.kld"], "not overwritten")
+    assert_refused(["compare", "a.kld", "b.npy", "--temperature", 2], "temperature")
+    np.save("t", a.argmin(-1))
+    assert (
+        run_json("compare", "a.kld", "b.npy", "--targets", "t.npy")["candidates"][0]["targets"][
+            "floored"
+        ]
+        > 6
+    )
     save_as_llama("c.kld", b, tokens[::-1])
     assert_refused(["compare", "a.kld", "c.kld"], "other tokens")
     Path("c.kld").write_bytes(Path("a.kld").read_bytes()[:-1])
@@ -275,6 +303,7 @@ def test_a_pack_of_version_1_opens_and_a_damaged_one_does_not():
     ):
         Path("bad.kldiv").write_bytes(damaged)
         assert_refused(["compare", "bad.kldiv", data / "gpt2.npy"], "checksum")
+    Path("bad.kldiv").write_bytes(pack.read_bytes())
     np.save("nan", np.full((2, 3), np.nan))
     assert_refused(["pack", "nan.npy", "-o", "bad.kldiv"], "has NaN")
     assert sorted(path.name for path in Path().iterdir()) == ["bad.kldiv", "nan.npy"]

@@ -366,7 +366,7 @@ def test_batches_broadcast():
         (lambda: D.Mixture([0.5, 0.6], [D.Poisson(1)] * 2), "sum to 1.1"),
         (lambda: kldiv.kl(D.Poisson(1), D.Normal(0, 1)), "P is on the integers"),
         (lambda: D.Density(lambda x: -x * x), "has 1.772454"),
-        (lambda: D.Density(lambda x: np.log(x) - x), "gave NaN at -"),
+        (lambda: D.Density(lambda x: np.log(x * x - 1) - x * x), "gave NaN at"),
         (lambda: D.Density(lambda x: 0.0), "must have the shape"),
     ],
 )
@@ -389,3 +389,24 @@ def test_bad_arguments(call, message):
 )
 def test_bad_expressions(text, message):
     assert_refused(["kl", "normal(0,1)", text], "Q: ", message)
+
+
+def test_underflow_is_not_the_end_of_a_support():
+    expected = kldiv.kl(D.StudentT(3), D.Laplace(0, 1))
+    assert kldiv.kl(D.StudentT(3), D.Density(stats.laplace.logpdf)) == pytest.approx(expected)
+    assert kldiv.kl(
+        D.Normal(0, 30), D.Density(lambda x: np.log(stats.norm.pdf(x)))
+    ) == pytest.approx(449.5 - math.log(30))
+    for peer in (stats.expon(), stats.uniform(-50, 200)):
+        assert kldiv.kl(D.Normal(50, 1), D.Density(peer.logpdf)) == math.inf
+
+
+def test_monte_carlo_finds_a_rare_component():
+    near, far = (D.MultivariateNormal([x, 0], np.eye(2)) for x in (0, 1e4))
+    mixture = D.Mixture([1 - 1e-6, 1e-6], [near, far])
+    assert (kldiv.kl(mixture, near), kldiv.kl(near, mixture)) == pytest.approx((50, 1e-6), rel=0.02)
+    assert mixture.entropy() == pytest.approx(near.entropy(), abs=0.02)
+    with pytest.raises(ValueError, match="must be normalized"):
+        kldiv.kl(near, D.Density(lambda x: -(x * x).sum(1) / 2, 2))
+    with pytest.raises(ValueError, match="underflow"):
+        disguised(D.Dirichlet([0.001] * 3)).entropy()

@@ -215,3 +215,23 @@ def test_bad_models():
     with pytest.raises(ValueError, match="the gradients must have the shape"):
         kldiv.fit_posterior(lambda x: (x[:, 0], x[:, 0]), 2)
     assert not kldiv.fit_posterior(lambda x: (-(x[:, 0] ** 2) / 2, x * [-1, 0]), 2).converged
+
+
+@pytest.mark.parametrize("factor", [-1, 0, 0.5])
+def test_wrong_gradients_are_refused(factor):
+    with pytest.raises(ValueError, match="gradients do not match"):
+        kldiv.fit_posterior(lambda x: (-((x - 3) ** 2).sum(1) / 2, factor * (3 - x)), 2)
+
+
+def test_a_saddle_and_huge_bounds():
+    def two_modes(x):
+        return np.logaddexp(-((x - 10) ** 2) / 2, -((x + 10) ** 2) / 2), 10 * np.tanh(10 * x) - x
+
+    result = kldiv.fit_posterior(two_modes, 1, bounds=[(-1e20, 1e300)])
+    assert (abs(result.mean[0]), result.sd[0]) == pytest.approx((10, 1), rel=1e-4)
+
+
+def test_narrow_components_and_heavy_tails():
+    for text in (".5*normal(0,1e-6)+.5*normal(100,1)", ".5*normal(0,1)+.5*normal(1e8,1)"):
+        assert kldiv.fit(D.parse(text), components=2).kl < 1e-9
+    assert kldiv.fit(D.StudentT(2.001)).sd == pytest.approx(stats.t(2.001).std(), rel=1e-6)

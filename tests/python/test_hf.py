@@ -62,7 +62,7 @@ def test_loaded_models(first, tmp_path):
 
 
 def test_the_command_alone_and_under_torchrun(tmp_path):
-    for seed, words in enumerate([WORDS, WORDS, WORDS[:2] + WORDS[:1:-1]]):
+    for seed, words in enumerate([WORDS, [*WORDS, "[PAD]"], WORDS[:2] + WORDS[:1:-1]]):
         make_model(seed).save_pretrained(tmp_path / str(seed))
         make_tokenizer(words).save_pretrained(tmp_path / str(seed))
 

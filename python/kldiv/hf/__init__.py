@@ -20,9 +20,11 @@ Progress = Callable[[float], None]
 _PADDING = -1
 
 
-def fingerprint(tokenizer: Any) -> str:
-    """Equal for tokenizers that give each token the same number."""
-    return hashlib.sha256(json.dumps(sorted(tokenizer.get_vocab().items())).encode()).hexdigest()
+def fingerprint(tokenizer: Any, size: int | None = None) -> str:
+    """Equal for tokenizers whose first `size` tokens are the same, as after adding one."""
+    size = size or len(tokenizer)
+    tokens = sorted((i, token) for token, i in tokenizer.get_vocab().items() if i < size)
+    return f"{size}:{hashlib.sha256(json.dumps(tokens).encode()).hexdigest()}"
 
 
 def _sequences(text: str, tokenizer: Any, context: int, max_tokens: int | None) -> Tensor:
@@ -49,7 +51,7 @@ def _sequences_of(packed: _core.Pack, tokenizer: Any) -> Tensor:
     text = packed.text
     if not text.prompts or len(text.prompts) * text.length != len(text.targets):
         raise ValueError("The pack does not hold its text. Write it with kldiv.hf.")
-    if packed.tokenizer != fingerprint(tokenizer):
+    if packed.tokenizer != fingerprint(tokenizer, int(packed.tokenizer.partition(":")[0] or 0)):
         raise ValueError("The pack was made with another tokenizer.")
     return torch.column_stack(
         [torch.tensor(text.prompts), torch.tensor(text.targets).view(-1, text.length)]
@@ -91,10 +93,12 @@ def compare(
     If `torch.distributed` is initialized, the ranks split the text, and each gets the whole result.
 
     Args:
-        reference: A model, or the path of a pack, which holds its own text.
-        candidates: A model, or a dictionary of them by name.
+        reference: A model, or the path of a pack, which fixes the text and the context.
+        candidates: A model, or a list of them, or a dictionary by name.
         name: The reference's.
     """
+    if isinstance(candidates, (list, tuple)):
+        candidates = {f"candidate {i}": model for i, model in enumerate(candidates)}
     models = dict(candidates) if isinstance(candidates, Mapping) else {"candidate": candidates}
     packed = _core.Pack(reference) if isinstance(reference, (str, PathLike)) else None
     if (packed is None) == (text is None):
@@ -103,7 +107,7 @@ def compare(
         sequences = _sequences(text or "", tokenizer, context, max_tokens)
     else:
         sequences = _sequences_of(packed, tokenizer)
-    comparison = Comparison([*models], reference=name, **options)
+    comparison = Comparison([*models], reference=name, kind="logits", **options)
     rank, ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
     for first in range(rank * batch_size, len(sequences), ranks * batch_size):
         batch = sequences[first : first + batch_size]

@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("candidates", nargs="*", help="hub names or folders")
     add("--text", type=Path, metavar="FILE", help="UTF-8; a pack holds its own")
     add("--pack", metavar="FILE", help="write the reference as a pack, and compare against that")
-    add("--context", type=positive, default=512, help="tokens in a sequence (512)")
+    add("--context", type=positive, help="tokens in a sequence (512)")
     add("--batch-size", type=positive, default=1, help="sequences at a time (1)")
     add("--max-tokens", type=positive, help="score only the start of the text")
     add("--dtype", default="float32", choices=["float32", "bfloat16", "float16", "auto"])
@@ -53,6 +53,13 @@ def parse_arguments() -> argparse.Namespace:
         args.packed or args.text
     ):
         parser.error("a model needs --text; a pack takes no --text, --pack or --max-tokens")
+    if (args.pack or args.packed) and args.temperature != 1:
+        parser.error("a pack is for temperature 1")
+    if args.packed and args.context:
+        parser.error("a pack fixes the context")
+    args.context = args.context or 512
+    if not (args.max_kl is None or args.max_kl >= 0):
+        parser.error("--max-kl must be at least 0")
     if args.pack and "RANK" in os.environ:
         parser.error("write the pack in one process")
     return args
@@ -66,7 +73,10 @@ def show_progress(fraction: float) -> None:
 def shared_tokenizer(names: list[str]) -> Any:
     first, *others = map(AutoTokenizer.from_pretrained, names)
     for name, tokenizer in zip(names[1:], others, strict=True):
-        if hf.fingerprint(tokenizer) != hf.fingerprint(first):
+        size = min(len(first), len(tokenizer))
+        if size < 8:
+            raise ValueError(f"{name if len(tokenizer) == size else names[0]} has no tokenizer.")
+        if hf.fingerprint(tokenizer, size) != hf.fingerprint(first, size):
             raise ValueError(f"{name} and {names[0]} have tokenizers that disagree.")
     return first
 
@@ -96,6 +106,8 @@ def run(args: argparse.Namespace) -> int:
     inputs = [args.reference, args.text or "", *(x for folder in folders for x in folder.iterdir())]
     for path in outputs:
         _core.check_output(path, inputs)
+    if args.html and Path(args.html).is_file() and _core.is_array_file(args.html):
+        raise ValueError(f"{args.html}: holds arrays, so it is not overwritten by a page.")
     if len({Path(path).resolve() for path in outputs}) < len(outputs):
         raise ValueError("One file is named for two outputs.")
     if args.threads:
@@ -137,7 +149,7 @@ if __name__ == "__main__":
         logging.disable_progress_bar()
     try:
         sys.exit(run(parse_arguments()))
-    except (OSError, ValueError) as error:
+    except Exception as error:  # A traceback would exit with 1, which means --max-kl.
         print(f"kldiv: {' '.join(str(error).split())}", file=sys.stderr)
         sys.exit(2)
     finally:

@@ -1,0 +1,169 @@
+"""KL and mutual information from samples, and drift between two tables."""
+
+import json
+import math
+import sys
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kldiv import _core
+from kldiv._arrays import to_doubles
+
+_NUMBER, _DATE, _TEXT = range(3)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value in nats, with a 95% interval. Both are cut off at 0.
+
+    Attributes:
+        pvalue: Against P = Q, if permutations were asked for.
+        saturated: Much of x lies where y has hardly a point, so the true KL may be far larger.
+    """
+
+    value: float
+    stderr: float
+    interval: tuple[float, float]
+    pvalue: float | None
+    saturated: bool
+    method: str
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        text = f"{self.value:.4g} nats"
+        if self.stderr > 0:
+            text += f" (95% interval {low:.3g} to {high:.3g})"
+        if self.saturated:
+            return f"at least {text}: y does not cover x"
+        return f"{text}: within noise of zero" if low == 0 and self.method != "exact" else text
+
+
+def _estimate(fields: tuple[Any, ...]) -> Estimate:
+    value, stderr, interval, pvalue, saturated = fields
+    pvalue = None if math.isnan(pvalue) else pvalue
+    return Estimate(value, stderr, interval, pvalue, saturated, "nearest neighbours")
+
+
+def _coded(name: str, *samples: ArrayLike) -> list[NDArray[np.float64]]:
+    """The samples as numbers. Columns of labels are numbered together, in sorted order."""
+    arrays = [x if hasattr(x, "is_cpu") else np.asarray(x) for x in samples]
+    plain = [not isinstance(x, np.ndarray) or x.dtype.kind not in "OSUTMm" for x in arrays]
+    if all(plain) or len({np.shape(x)[1:] for x in arrays}) > 1:
+        return [to_doubles(x, name) for x in arrays]
+    pooled = np.concatenate(arrays)
+    columns = []
+    for column in pooled.reshape(len(pooled), -1).T:
+        try:
+            numbers = np.where(column == column, column.astype(np.float64), np.nan)
+        except (TypeError, ValueError):
+            texts = column.astype(str)
+            missing = np.isin(texts, ["None", "nan", "<NA>", "NaT"]) & (column.dtype == object)
+            numbers = np.where(missing, np.nan, np.unique(texts, return_inverse=True)[1])
+        columns.append(numbers)
+    return np.split(
+        np.column_stack(columns), np.cumsum([np.shape(x)[0] for x in arrays[:-1]], dtype=int)
+    )
+
+
+def estimate_kl(
+    x: ArrayLike, y: ArrayLike, *, interval: bool = True, permutations: int = 0, seed: int = 0
+) -> Estimate:
+    """KL(P‖Q) from x ~ P and y ~ Q: vectors, or a row for each point.
+
+    `permutations`, such as 999, asks for a p-value; `seed` is for those alone.
+    """
+    first, second = _coded("a sample", x, y)
+    return _estimate(_core.estimate_kl(first, second, interval, permutations, seed))
+
+
+def mutual_information(x: ArrayLike, y: ArrayLike | None = None) -> Estimate:
+    """From paired samples of numbers, labels or vectors; or exactly, from one joint table."""
+    if y is None:
+        value = _core.table_information(to_doubles(x, "the table"))
+        return Estimate(value, 0.0, (value, value), None, False, "exact")
+    return _estimate(_core.mutual_information(_coded("x", x)[0], _coded("y", y)[0]))
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The keys of `kldiv drift --json`, the command's text as `str`, and its page as `html`."""
+
+    drift: bool
+    columns: list[dict[str, Any]]
+    joint: dict[str, Any] | None
+    skipped: list[dict[str, str]]
+    text: str = field(repr=False)
+    html: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _column(
+    name: Any, series: Any, as_text: bool
+) -> tuple[str, int, NDArray[np.float64], list[str]]:
+    pandas = sys.modules.get("pandas")
+    kind = getattr(getattr(series, "dtype", None), "kind", None)
+    if pandas is not None and isinstance(series, pandas.Series):
+        if kind == "O" or kind == "b" or as_text:
+            codes, uniques = pandas.factorize(series)
+            return str(name), _TEXT, codes.astype(np.float64), [*map(_spelled, uniques)]
+        if kind == "M":
+            series = series.to_numpy("datetime64[us]")
+        elif kind != "m":
+            series = series.to_numpy(np.float64, na_value=np.nan)
+    values = np.asarray(series)
+    if values.ndim != 1:
+        raise ValueError(
+            f"drift: column {name!r} must be one vector, but has the shape {values.shape}."
+        )
+    if values.dtype.kind in "Mm" and not as_text:
+        origin = np.zeros((), values.dtype)
+        seconds = (values - origin) / np.timedelta64(1, "s")
+        return str(name), _DATE if values.dtype.kind == "M" else _NUMBER, seconds, []
+    if values.dtype.kind in "iuf" and not as_text:
+        return str(name), _NUMBER, to_doubles(values, str(name)), []
+    known: dict[Any, int] = {None: -1}
+    codes = np.array([known.setdefault(x, len(known) - 1) for x in values.tolist()], np.float64)
+    return str(name), _TEXT, codes, [*map(_spelled, known)][1:]
+
+
+def _spelled(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def drift(
+    reference: Any,
+    current: Any,
+    *,
+    alpha: float = 0.01,
+    bins: int = 10,
+    date_order: Literal["dmy", "mdy"] | None = None,
+) -> Drift:
+    """Test each column of `current` against `reference`: data frames, or dictionaries of columns.
+
+    Args:
+        alpha: The chance of any false alarm.
+        bins: The most quantile bins.
+        date_order: For text such as "01/02/2024".
+    """
+    orders = [None, "dmy", "mdy"]
+    if date_order not in orders:
+        raise ValueError(f'date_order must be "dmy" or "mdy", but is {date_order!r}.')
+    first = [
+        _column(name, reference[name], False) for name in getattr(reference, "columns", reference)
+    ]
+    texts = {column[0] for column in first if column[1] == _TEXT}
+    second = [
+        _column(name, current[name], str(name) in texts)
+        for name in getattr(current, "columns", current)
+    ]
+    figures, text, html = _core.drift(first, second, alpha, bins, orders.index(date_order))
+    fields = json.loads(figures)
+    return Drift(fields["drift"], fields["columns"], fields["joint"], fields["skipped"], text, html)

@@ -1,0 +1,141 @@
+#include "io/cells.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <chrono>
+#include <cmath>
+
+namespace kldiv::io {
+namespace {
+
+// Takes a date's parts from the front of its text.
+class DateReader {
+ public:
+  explicit DateReader(std::string_view text) : text_(text) {}
+
+  // -1 if there is none. `digits` gets their count.
+  int number(std::size_t& digits) {
+    int value = -1;
+    digits = std::min(text_.find_first_not_of("0123456789"), text_.size());
+    if (digits <= 4) std::from_chars(text_.data(), text_.data() + digits, value);
+    text_.remove_prefix(digits);
+    return value;
+  }
+
+  // From 1, or 0 if no month's name comes next.
+  int month() {
+    constexpr std::string_view kNames =
+        " january february march april may june july august september october november december";
+    const auto length =
+        static_cast<std::size_t>(std::find_if_not(text_.begin(), text_.end(),
+                                                  [](unsigned char c) { return std::isalpha(c); }) -
+                                 text_.begin());
+    const std::size_t at = length < 3
+                               ? std::string_view::npos
+                               : kNames.find(' ' + lowered(std::string(text_.substr(0, length))));
+    if (at == std::string_view::npos) return 0;
+    text_.remove_prefix(length);
+    return static_cast<int>(std::count(kNames.begin(), kNames.begin() + at + 1, ' '));
+  }
+
+  // The last character skipped, or 0.
+  char skip(std::string_view characters) {
+    const std::size_t count = std::min(text_.find_first_not_of(characters), text_.size());
+    const char last = count > 0 ? text_[count - 1] : '\0';
+    text_.remove_prefix(count);
+    return last;
+  }
+
+  // The rest, as seconds past midnight in UTC.
+  double time() {
+    if (text_.empty()) return 0;
+    double seconds = skip(" T,") == 0 ? NAN : clock();
+    skip(" ");
+    if (same_letters(text_, "am") || same_letters(text_, "pm"))
+      return std::fmod(seconds, 43200) + (same_letters(text_, "pm") ? 43200 : 0);
+    if (const char sign = skip("+-"); sign != 0) seconds += (sign == '+' ? -1 : 1) * clock();
+    return text_.empty() || text_ == "Z" || text_ == "UTC" ? seconds : NAN;
+  }
+
+ private:
+  double clock() {
+    std::size_t digits = 0;
+    const int hours = number(digits);
+    if (hours < 0) return NAN;
+    double seconds = digits == 4 ? 3600 * (hours / 100) + 60 * (hours % 100)
+                                 : 3600 * hours;  // NOLINT(bugprone-integer-division)
+    for (const int unit : {60, 1}) seconds += skip(":") == 0 ? 0 : unit * number(digits);
+    if (skip(".") != 0) skip("0123456789");
+    return seconds;
+  }
+
+  std::string_view text_;
+};
+
+double midnight(int year, int month, int day) {
+  if (year < 0 || month < 1 || month > 12 || day < 1 || day > 31) return NAN;
+  const auto date = std::chrono::year(year) / month / day;
+  return date.ok()
+             ? 86400.0 * static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count())
+             : NAN;
+}
+
+}  // namespace
+
+std::string lowered(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+bool same_letters(std::string_view x, std::string_view y) {
+  const auto plain = [](unsigned char c) { return c == '_' ? ' ' : std::tolower(c); };
+  return std::equal(x.begin(), x.end(), y.begin(), y.end(),
+                    [&](unsigned char a, unsigned char b) { return plain(a) == plain(b); });
+}
+
+double to_number(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  double x = NAN;
+  const char* const end = text.data() + text.size();
+  const char* const stop = std::from_chars(text.data(), end, x).ptr;
+  if (stop == end) return x;
+  if (*stop != ',' && *text.data() != '-') return NAN;
+  std::string pointed(text);
+  std::replace(pointed.begin(), pointed.end(), ',', '.');
+  const char* const pointed_end = pointed.data() + pointed.size();
+  return std::from_chars(pointed.data(), pointed_end, x).ptr == pointed_end ? x : NAN;
+}
+
+bool could_be_thousands(std::string_view text, std::size_t mark) {
+  const std::size_t first = text.find_first_not_of("+-");
+  return text.size() == mark + 4 && mark > first && mark - first <= 3 && text[first] != '0' &&
+         text.find_first_of("eE") == std::string_view::npos;
+}
+
+std::array<double, 2> to_date(std::string_view text) {
+  DateReader reader(text);
+  std::array<int, 3> parts{};
+  std::array<std::size_t, 3> digits{};
+  std::size_t named = 3;  // The part that is a month's name
+  char separator = 0;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (i > 0 && (separator = reader.skip("-/., ")) == 0) return {NAN, NAN};
+    if ((parts[i] = reader.month()) > 0) named = i;
+    if (named != i) parts[i] = reader.number(digits[i]);
+  }
+  const double time = reader.time();
+  const auto only = [time](double day) { return std::array{day + time, day + time}; };
+  if (digits[0] == 4) return only(midnight(parts[0], parts[1], parts[2]));
+  if (digits[2] != 4 && (digits[2] != 2 || (named == 3 && separator != '/')))
+    return {NAN, NAN};  // Such as a version
+  const int century = parts[2] < 69 ? 2000 : 1900;
+  const int year = digits[2] == 4 ? parts[2] : century + parts[2];
+  const double day_first = midnight(year, parts[1], parts[0]);
+  const double month_first = midnight(year, parts[0], parts[1]);
+  if (named == 0) return only(month_first);
+  if (named == 1 || separator == '.') return only(day_first);
+  return {day_first + time, month_first + time};
+}
+
+}  // namespace kldiv::io

@@ -1,0 +1,113 @@
+"""Drift between two tables, as data frames and as files."""
+
+from pathlib import Path
+
+import kldiv
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support import assert_refused, run, run_json
+
+
+@pytest.fixture(autouse=True)
+def _scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def table(rng, rows, first=0, correlation=0.8):
+    x, noise = rng.normal(size=(2, rows))
+    return pd.DataFrame(
+        {
+            "row": first + np.arange(rows),
+            "key": [f"k{first + i}" for i in range(rows)],
+            "x": x.round(4),
+            "y": (correlation * x + (1 - correlation**2) ** 0.5 * noise).round(4),
+            "spend": np.where(rng.random(rows) < 0.4, 0, rng.lognormal(7, 1, rows).round(2)),
+            "visits": np.where(rng.random(rows) < 0.1, np.nan, rng.poisson(2, rows)),
+            "town": [f"Town {k}" for k in rng.zipf(1.6, rows)],
+            "member": rng.random(rows) < 0.3,
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 300, rows), "D"),
+        }
+    )
+
+
+@pytest.mark.parametrize("rows", [(100, 100), (3000, 60), (60, 3000)])
+def test_false_alarms(rows):
+    rng = np.random.default_rng(0)
+    pool = table(rng, 200_000).drop(columns=["row", "key"])
+    alarms = [
+        kldiv.drift(*(pool.take(rng.integers(len(pool), size=n)) for n in rows), alpha=0.05).drift
+        for _ in range(400)
+    ]
+    assert np.mean(alarms) <= 0.05
+
+
+def test_figures_by_hand():
+    reference = ["a"] * 60 + ["b"] * 30 + [None] * 10
+    current = ["a"] * 30 + ["b"] * 40 + ["<c>"] * 20 + [None] * 10
+    result = kldiv.drift({"kind": reference}, {"Kind": current})
+    (column,) = result.columns
+    q, p = np.array([[60, 30, 0, 10], [30, 40, 20, 10]]) + 0.5
+    assert [x["label"] for x in column["bins"]] == ["a", "b", "(unseen)", "(missing)"]
+    assert (column["kl"], column["reverse_kl"]) == pytest.approx(
+        (stats.entropy(p, q), stats.entropy(q, p))
+    )
+    assert sum(x["psi"] for x in column["bins"]) == pytest.approx(column["psi"])
+    g = stats.chi2_contingency([p - 0.5, q - 0.5], lambda_="log-likelihood").statistic
+    assert stats.chi2.sf(g, 3) < column["pvalue"] < stats.chi2.sf(g / 1.05, 3)
+
+
+def test_a_shift_with_an_outlier():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=100), rng.normal(1, 1, 100)
+    clean = kldiv.drift({"x": x}, {"x": y})
+    for side in (x, y):
+        side[0] = 9999
+        result = kldiv.drift({"x": x}, {"x": y})
+        assert result.drift
+        assert result.columns[0]["kl"] == pytest.approx(clean.columns[0]["kl"], rel=0.2)
+
+
+def test_a_changed_correlation_identifiers_and_lone_columns():
+    rng = np.random.default_rng(0)
+    result = kldiv.drift(table(rng, 500).assign(old=1), table(rng, 500, 500, 0.5).assign(new=2))
+    assert (result.drift, result.joint["columns"]) == (True, ["x", "y"])
+    assert not any(column["drift"] for column in result.columns)
+    assert [x["name"] for x in result.skipped] == ["row", "key", "old", "new"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y"},
+        {"sep": "\t", "date_format": "%m/%d/%y", "na_rep": "NA"},
+        {"date_format": "%d/%m/%Y 00:00", "float_format": "{:,.4f}".format},
+        {"date_format": "%b %d, %Y", "index": True},
+        {"date_format": "%Y-%m-%dT02:00:00.0+02:00"},
+    ],
+    ids=["plain", "european", "american", "thousands", "names", "zone"],
+)
+def test_files_give_the_frames_result(options):
+    rng = np.random.default_rng(1)
+    reference, current = table(rng, 300), table(rng, 400, 300)
+    expected = kldiv.drift(reference, current)
+    reference.to_csv("a.csv", index=False)
+    current.assign(town=current.town.str.upper()).to_csv("b.csv", **{"index": False} | options)
+    result = run_json("drift", "a.csv", "b.csv", "--fail-on-drift")
+    assert (result["drift"], result["columns"]) == (False, expected.columns)
+
+
+def test_the_exit_status_the_page_and_bad_files():
+    Path("a.csv").write_text("<b>,when\n" + "<i>,01/02/2024\n" * 50)
+    Path("b.csv").write_text("<b>,when\n" + "other,03/04/2024\n" * 50)
+    assert_refused(["drift", "a.csv", "b.csv"], "a.csv", "01/02/2024", "date order")
+    result = run(
+        "drift", "a.csv", "b.csv", "--date-order", "dmy", "--fail-on-drift", "--html", "page.html"
+    )
+    assert (result.returncode, result.stdout[:23]) == (1, "Drift in 2 of 2 columns")
+    assert "2024-02-01" in result.stdout
+    assert not any(tag in Path("page.html").read_text("utf-8") for tag in ("<b>", "<i>"))
+    Path("b.csv").write_text("<b>\nx\n")
+    assert_refused(["drift", "a.csv", "b.csv", "--ignore", "when"], "at least 20 rows")

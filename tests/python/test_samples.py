@@ -1,0 +1,149 @@
+"""Estimates from samples, against the values of the distributions that drew them."""
+
+import math
+
+import kldiv
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import mutual_info_score
+from support import ROOT, run, run_json
+
+N = 10_000
+
+
+def correlated(rng, dim, correlation, rows=N):
+    return (
+        rng.normal(size=(rows, dim))
+        @ np.linalg.cholesky(correlation + (1 - correlation) * np.eye(dim)).T
+    )
+
+
+def zero_inflated(rng, mean, share):
+    return np.where(rng.random(N) < share, 0, rng.normal(mean, 1, N))
+
+
+def with_category(rng, chances, shift):
+    category = rng.choice(3, N, p=chances)
+    return np.c_[category, rng.normal(shift * category, 1), np.full(N, 7)]
+
+
+CASES = {
+    "normal": (lambda r: (r.normal(0, 1, N), r.normal(1, 2, N)), 0.44315),
+    "exponential": (lambda r: (r.exponential(1, N), r.exponential(12, N)), 1.56824),
+    "uniform": (lambda r: (r.uniform(1, 2, N), r.uniform(0, 4, N)), 1.38629),
+    "plane": (lambda r: (correlated(r, 2, 0.9), correlated(r, 2, 0.1)), 0.74453),
+    "ten": (lambda r: (correlated(r, 10, 0.999), 1 + correlated(r, 10, 0.999)), 0.50045),
+    "rounded": (lambda r: (r.normal(0, 1, N).round(1), r.normal(1, 2, N).round(1)), 0.44315),
+    "zeros": (lambda r: (zero_inflated(r, 0, 1 / 3), zero_inflated(r, 1, 1 / 3)), 1 / 3),
+    "unequal": (lambda r: (r.normal(0, 1, 50 * N), r.normal(1, 2, N // 10)), 0.44315),
+    "same": (lambda r: (r.normal(size=1000), r.normal(size=2000)), 0),
+    "category": (
+        lambda r: (with_category(r, [0.5, 0.3, 0.2], 0), with_category(r, [1 / 3] * 3, 0.5)),
+        stats.entropy([5, 3, 2], [1] * 3) + 0.3 / 8 + 0.2 / 2,
+    ),
+    "labels": (
+        lambda r: (r.choice(["a", "b"], N), r.choice(["b", "a"], N, p=[0.2, 0.8])),
+        0.223144,
+    ),
+}
+
+
+@pytest.mark.parametrize(("draw", "truth"), CASES.values(), ids=CASES)
+def test_kl_is_near_the_truth(draw, truth):
+    result = kldiv.estimate_kl(*draw(np.random.default_rng(0)))
+    assert abs(result.value - truth) < 3 * result.stderr < 0.15
+    assert not result.saturated
+    assert ("within noise of zero" in str(result)) == (truth == 0)
+
+
+@pytest.mark.usefixtures("each_instruction_set")
+def test_kl_is_the_stated_count():
+    """By brute force, in one dimension, where nothing is whitened or corrected."""
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=150), rng.normal(1, 0.7, 400)
+    harmonic = np.r_[0, np.cumsum(1 / np.arange(1, 600))]
+    terms = []
+    for point in x:
+        own = (np.argsort(np.abs(np.r_[x, y] - point)) < 150)[1:]
+        size = max(10, np.argmax(own != own[0]))
+        terms.append(harmonic[own[:size].sum()] - harmonic[size - own[:size].sum()])
+    assert kldiv.estimate_kl(x, y).value == pytest.approx(np.mean(terms) + math.log(400 / 149))
+
+
+def test_order_threads_and_an_outlier_do_not_matter():
+    rng = np.random.default_rng(0)
+    x, y = correlated(rng, 3, 0.5, 5000), correlated(rng, 3, 0, 5000)
+    result = kldiv.estimate_kl(x, y)
+    kldiv.set_num_threads(1)
+    assert kldiv.estimate_kl(x[::-1], rng.permutation(y)) == result
+    y[0, 0] = 1e9
+    assert kldiv.estimate_kl(x, y).value == pytest.approx(result.value, abs=result.stderr)
+    assert "at least" in str(kldiv.estimate_kl(x, y + 10))
+
+
+def test_permutations():
+    rng = np.random.default_rng(0)
+    pvalues = [
+        kldiv.estimate_kl(
+            *rng.normal(size=(2, 50, 2)).round(1), permutations=99, interval=False
+        ).pvalue
+        for _ in range(300)
+    ]
+    assert stats.kstest(pvalues, "uniform").pvalue > 0.01
+    assert (
+        kldiv.estimate_kl(rng.normal(size=200), rng.normal(1, 1, 200), permutations=99).pvalue
+        == 0.01
+    )
+
+
+def test_information_of_a_table():
+    table = np.random.default_rng(0).integers(0, 9, (4, 6)) * [[1], [0], [1], [1]]
+    assert kldiv.mutual_information(table).value == pytest.approx(
+        mutual_info_score(None, None, contingency=table), rel=1e-12
+    )
+    assert kldiv.mutual_information(np.outer([1, 3, 7], [2, 5])).value == 0
+
+
+def test_information_of_samples():
+    rng = np.random.default_rng(0)
+    x, y = correlated(rng, 2, 0.75).astype("f4").T
+    labels = np.array(["low", "middle", "high"])[np.digitize(x, [-1, 0.5])]
+    entropy = stats.entropy(np.unique(labels, return_counts=True)[1])
+    flipped = (x > 0) ^ (rng.random(N) < 0.1)
+    for first, second, truth in (
+        (x, y, 0.41334),
+        (x.round(1), y.round(1), 0.41334),
+        (np.c_[x, rng.normal(size=N)], np.exp(y), 0.41334),
+        (x, labels, entropy),
+        (x > 0, flipped, math.log(2) - stats.entropy([1, 9])),
+        (np.arange(N), labels, 0),
+    ):
+        result = kldiv.mutual_information(first, second)
+        assert abs(result.value - truth) <= 3 * result.stderr < 0.04
+        assert result == kldiv.mutual_information(second, first)
+    assert kldiv.mutual_information(x, labels).value <= entropy
+    assert kldiv.mutual_information(x, y) == kldiv.mutual_information(x.astype(float), y.tolist())
+    assert kldiv.mutual_information(x, np.ones(N)).interval == (0, 0)
+
+
+def test_the_command_ranks_columns():
+    iris = ROOT / "examples/data/iris.csv"
+    columns = run_json("mi", iris, "--target", "species")["columns"]
+    assert [column["name"] for column in columns[2:]] == ["sepal_length", "sepal_width"]
+    assert 0.9 < columns[0]["mi"] <= math.log(3)
+    assert "95% interval" in run("mi", iris, "--target", "Species").stdout
+
+
+@pytest.mark.parametrize("function", [kldiv.estimate_kl, kldiv.mutual_information])
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (np.ones(5), "from 20"),
+        ([*range(29), math.nan], "NaN in row 29"),
+        (np.ones((40, 2)), "must have the same"),
+    ],
+)
+def test_bad_samples(function, y, message):
+    with pytest.raises(ValueError, match=message):
+        function(np.arange(30), y)
