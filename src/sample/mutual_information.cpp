@@ -127,9 +127,11 @@ SampleEstimate mutual_information(const Numbers& x, const Numbers& y) {
   const auto count = static_cast<double>(rows);
   const double mean = sum / count;
   // Between discrete variables near independence, the spread is that of χ², and of second order.
-  const double cells = joint.size() * 4 < rows && squares > 0 ? joint.size() : 0;
+  // Otherwise the terms share neighbours, which adds about 1/(k + 1) to each one's variance.
+  const double points = squares > 0 ? joint.size() : 0;
+  const double shared = points * 4 < count ? points / 2 : points / (kNeighbours + 1);
   const double error = std::sqrt(std::max(0.0, squares / count - mean * mean) / (count - 1) +
-                                 cells / (2 * count * count));
+                                 shared / (count * count));
   const double most = std::min(sides[0]->entropy(), sides[1]->entropy());
   const auto bounded = [most](double value) { return std::clamp(value, 0.0, most); };
   return {bounded(mean), error, bounded(std::min(mean, most) - 1.96 * error),

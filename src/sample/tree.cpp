@@ -38,11 +38,18 @@ Tree::Tree(std::span<const double> rows, std::int64_t dim, std::int64_t split, b
   const auto row = [&](const Keyed& x) { return rows.data() + x.index * dim; };
   std::vector<Keyed> items(point_of_.size());
   for (std::int32_t i = 0; i < std::ssize(items); ++i) items.data()[i] = {rows.data()[i * dim], i};
-  std::sort(items.begin(), items.end(), [&](const Keyed& x, const Keyed& y) {
+  const auto before = [&](const Keyed& x, const Keyed& y) {
     return x.key != y.key
                ? x.key < y.key
                : std::lexicographical_compare(row(x) + 1, row(x) + dim, row(y) + 1, row(y) + dim);
+  };
+  const std::array cuts{
+      items.begin(), items.begin() + (split < std::ssize(items) ? split : split / 2), items.end()};
+  cpu::parallel_for(2, items.size() > 4096 ? cpu::available_threads() : 1, [&](std::int64_t i) {
+    if (!std::is_sorted(cuts.data()[i], cuts.data()[i + 1], before))
+      std::sort(cuts.data()[i], cuts.data()[i + 1], before);
   });
+  std::inplace_merge(cuts[0], cuts[1], cuts[2], before);
   std::vector<double> distinct;
   distinct.reserve(rows.size());
   std::int32_t count = 0;

@@ -37,10 +37,10 @@ def test_false_alarms(rows):
     rng = np.random.default_rng(0)
     pool = table(rng, 200_000).drop(columns=["row", "key"])
     alarms = [
-        kldiv.drift(*(pool.take(rng.integers(len(pool), size=n)) for n in rows), alpha=0.05).drift
+        kldiv.drift(*(pool.take(rng.integers(len(pool), size=n)) for n in rows)).drift
         for _ in range(400)
     ]
-    assert np.mean(alarms) <= 0.05
+    assert np.mean(alarms) <= 0.025  # The default level is 0.01.
 
 
 def test_figures_by_hand():
