@@ -3,6 +3,7 @@ project(kldiv VERSION 0.1.0 LANGUAGES CXX)
 
 option(KLDIV_BUILD_CLI "Build the kldiv command" ${PROJECT_IS_TOP_LEVEL})
 option(KLDIV_BUILD_PYTHON "Build the Python extension" OFF)
+option(KLDIV_CUDA "Build the CUDA back end" OFF)
 option(KLDIV_BUILD_TESTS "Build the C++ tests, examples and benchmarks" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -13,6 +14,15 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+if(KLDIV_CUDA)
+  set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "")
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+  enable_language(CUDA)
+  # CMake knows these only from 3.25.2 on.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
+
 include(GNUInstallDirs)
 include(cmake/require.cmake)
 

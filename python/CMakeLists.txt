@@ -3,6 +3,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
   bindings/comparison.cpp
+  bindings/cuda.cpp
   bindings/distribution.cpp
   bindings/divergence.cpp
   bindings/mlp.cpp

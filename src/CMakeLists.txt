@@ -25,6 +25,8 @@ add_library(kldiv STATIC
   cpu/run.cpp
   cpu/threads.cpp
   cpu/top_class.cpp
+  cuda/plan.cpp
+  cuda/simulation.cpp
   distribution/custom.cpp
   distribution/distribution.cpp
   distribution/divergence.cpp
@@ -91,13 +93,26 @@ target_compile_options(kldiv PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=sra-max-sc
 set_source_files_properties(divergence/array.cpp PROPERTIES
   COMPILE_DEFINITIONS KLDIV_VERSION="${PROJECT_VERSION}")
 
+if(KLDIV_CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  add_library(kldiv_cuda OBJECT cuda/kernels.cu)
+  target_include_directories(kldiv_cuda PRIVATE . ../include)
+  target_compile_options(kldiv_cuda PRIVATE --expt-relaxed-constexpr --fmad=false --threads=0
+    -Xptxas=--warn-on-spills)
+  set_target_properties(kldiv_cuda PROPERTIES CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON)
+  target_sources(kldiv PRIVATE $<TARGET_OBJECTS:kldiv_cuda>)
+  target_link_libraries(kldiv PRIVATE CUDA::cudart_static)
+  set_source_files_properties(cuda/plan.cpp PROPERTIES COMPILE_DEFINITIONS KLDIV_CUDA)
+endif()
+
 if(NOT SKBUILD)
   include(CMakePackageConfigHelpers)
   set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kldiv)
   write_basic_package_version_file(kldiv-config-version.cmake COMPATIBILITY SameMajorVersion)
+  configure_file(../cmake/kldiv-config.cmake kldiv-config.cmake @ONLY)
   install(TARGETS kldiv EXPORT kldiv-targets)
   install(EXPORT kldiv-targets NAMESPACE kldiv:: DESTINATION ${package_dir})
   install(DIRECTORY ../include/ TYPE INCLUDE)
-  install(FILES ../cmake/kldiv-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/kldiv-config-version.cmake
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/kldiv-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/kldiv-config-version.cmake
           DESTINATION ${package_dir})
 endif()

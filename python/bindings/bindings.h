@@ -80,6 +80,7 @@ inline Numbers to_numbers(const ConstDoubles& array) {
 }
 
 void bind_comparison(nb::module_& module);
+void bind_cuda(nb::module_& module);
 void bind_distribution(nb::module_& module);
 void bind_divergence(nb::module_& module);
 void bind_mlp(nb::module_& module);

@@ -27,6 +27,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
              "Use one of instruction_sets().");
   nb::set_leak_warnings(false);  // A Density and its function may hold each other.
   kldiv::python::bind_comparison(module);
+  kldiv::python::bind_cuda(module);
   kldiv::python::bind_distribution(module);
   kldiv::python::bind_divergence(module);
   kldiv::python::bind_mlp(module);

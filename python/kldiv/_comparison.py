@@ -16,6 +16,10 @@ from kldiv._divergence import Kinds
 Decoder = Callable[[int], str]
 
 
+def _on_host(values: Any) -> Any:
+    return values.cpu() if getattr(values, "is_cuda", False) else values
+
+
 def _with_infinities(fields: dict[str, Any]) -> dict[str, Any]:
     return {k: float(x) if x in ("inf", "-inf") and k != "name" else x for k, x in fields.items()}
 
@@ -65,7 +69,7 @@ class Comparison:
             sequences: An integer for each sequence, or for each row of a matrix. Rows that share
                 one form a cluster, in any batch or process. Left out, every sequence is new.
         """
-        first = to_array(reference, self._kinds[0], "reference")
+        first = to_array(_on_host(reference), self._kinds[0], "reference")
         rows = first.shape[:-1]
         if self._assumed and first.size and first.dtype.kind == "f":
             row = first[(0,) * len(rows)]
@@ -77,6 +81,7 @@ class Comparison:
         def listed(values: ArrayLike | None, name: str, shape: tuple[int, ...]) -> list[Any]:
             if values is None:
                 return []
+            values = _on_host(values)
             array = to_doubles(values, name) if name == "mask" else to_array(values, "labels", name)
             if name == "mask" and ((array != 0) & (array != 1)).any():
                 raise ValueError("mask must hold only 0 and 1.")
@@ -116,7 +121,10 @@ class Comparison:
             return self._handle.per_row(candidate)
 
     def _sides(self, candidates: Sequence[ArrayLike]) -> list[tuple[NDArray[Any], str]]:
-        return [(to_array(x, self._kinds[1], "a candidate"), self._kinds[1]) for x in candidates]
+        return [
+            (to_array(_on_host(x), self._kinds[1], "a candidate"), self._kinds[1])
+            for x in candidates
+        ]
 
     def _render(self, form: str, decode: Decoder | None = None) -> str:
         with self._lock:

@@ -245,3 +245,31 @@ def table_information(joint: _Doubles, /) -> float: ...
 def drift(
     reference: list[_Column], current: list[_Column], alpha: float, bins: int, date_order: int, /
 ) -> tuple[str, str, str]: ...
+
+# An address, a dtype's number, and the inner and outer strides
+_Rows = tuple[int, int, int, int]
+
+def cuda_is_built() -> bool: ...
+def cuda_loss(
+    js: bool,
+    sizes: tuple[int, int, int],
+    sides: list[_Rows],
+    weights: int,
+    values: int,
+    temperature: float,
+    beta: float,
+    shards: int,
+    allocate: Callable[[int], int],
+    all_gather: Callable[[int, int, int], None],
+    stream: int | None,
+    /,
+) -> None: ...
+def cuda_penalty(
+    count: int,
+    arrays: list[_Rows],
+    estimator: str,
+    plain_gradient: bool,
+    clamp: float | None,
+    stream: int | None,
+    /,
+) -> None: ...

@@ -11,90 +11,9 @@
 #include <cstdint>
 
 #include "cpu/long_row-inl.h"
-#include "math/measures-inl.h"
+#include "math/passes-inl.h"
 
 KLDIV_BEGIN_TARGET
-
-template <class Side, class V>
-KLDIV_INLINE Mask<V> is_distribution(const cpu::Operand& input, V top, V mass) {
-  const Mask<V> has_mass = Side::present(top) && mass > V(0);
-  if (Side::kLogits || input.kind != Kind::probs) return has_mass;
-  return has_mass && abs(top * mass - V(1)) <= V(input.sum_tolerance);
-}
-
-template <class K, class V>
-KLDIV_INLINE V checked(const cpu::Task& task, const State<V>& state, V value) {
-  using P = typename K::template P<V>;
-  using Q = typename K::template Q<V>;
-  return nan_where(!(is_distribution<P>(task.inputs[cpu::kP], state.p_top, state.p_mass) &&
-                     is_distribution<Q>(task.inputs[cpu::kQ], state.q_top, state.q_mass)),
-                   value);
-}
-
-// Returns the value, as NaN where a gradient needs a wider type.
-template <class K, class V, class Rows>
-[[gnu::noinline]] V write_gradients(const Rows& rows, const cpu::Task& task,
-                                    const Cooling<Scalar<V>>& cooling, const State<V>& state,
-                                    Mixture<Scalar<V>> share, V value, V weight) {
-  const V scale = nan_where(is_nan(value), weight * V(task.scale));
-  const Mask<V> finite = value < V(PrecisionOf<V>::kInfinity);
-  V witness(0);
-  if constexpr (K::kPLogits) {
-    if (task.gradients[cpu::kP].data != nullptr) {
-      witness = task.measure == Measure::kl
-                    ? write_kl_gradient_in_p<K>(rows, state, cooling, nan_where(!finite, scale))
-                    : write_js_gradient_in_p<K>(rows, state, cooling, share, scale);
-    }
-  }
-  if constexpr (K::kQLogits) {
-    if (task.gradients[cpu::kQ].data != nullptr && task.measure == Measure::kl) {
-      write_kl_gradient_in_q<K>(rows, state, cooling, scale);
-    } else if (task.gradients[cpu::kQ].data != nullptr) {
-      const State<V> mirrored{state.q_top,  state.p_top,   state.q_mass,
-                              state.p_mass, -state.offset, state.kl};
-      witness = witness + write_js_gradient_in_p<Kinds<true, K::kPLogits>>(
-                              rows.swapped(), mirrored, cooling, {share.q, share.p}, scale);
-    }
-  }
-  return nan_where(finite && !(abs(witness) < V(PrecisionOf<V>::kInfinity)), value);
-}
-
-template <class K, class V, class Rows>
-KLDIV_INLINE V measure(const Rows& rows, const cpu::Task& task, const Cooling<Scalar<V>>& cooling,
-                       V weight) {
-  using T = Scalar<V>;
-  if constexpr (K::kPLogits == K::kQLogits) {
-    if (task.measure == Measure::entropy) {
-      const State<V> state = cross_entropy<K, true, V>(rows, cooling);
-      const V value = checked<K>(task, state, state.kl);
-      if (task.gradients[cpu::kP].data != nullptr) {
-        write_probabilities<K>(rows, state, cooling, nan_where(is_nan(value), weight));
-      }
-      return value;
-    }
-  }
-  if (task.measure == Measure::cross_entropy) {
-    const State<V> state = cross_entropy<K, false, V>(rows, cooling);
-    return checked<K>(task, state, state.kl);
-  }
-
-  const bool gradients =
-      task.gradients[cpu::kP].data != nullptr || task.gradients[cpu::kQ].data != nullptr;
-  const State<V> state =
-      rows.template state<K>(cooling, {.only_kl = task.measure == Measure::kl && !gradients,
-                                       .normalized = task.inputs[cpu::kP].kind == Kind::probs &&
-                                                     task.inputs[cpu::kQ].kind == Kind::probs});
-  const Mixture<T> share{static_cast<T>(task.beta), static_cast<T>(1 - task.beta)};
-  V value = state.kl;
-  if (task.measure == Measure::js) value = jensen_shannon<K>(rows, state, cooling, share);
-  if (task.measure == Measure::total_variation) value = total_variation<K>(rows, state, cooling);
-  if constexpr (K::kPLogits != K::kQLogits && std::same_as<T, float>) {
-    // Below this, even two floats hold too few digits of log p.
-    value = nan_where(state.kl < V(1e-12), value);
-  }
-  value = checked<K>(task, state, value);
-  return gradients ? write_gradients<K>(rows, task, cooling, state, share, value, weight) : value;
-}
 
 // The result for a row of weight 0.
 template <class T>

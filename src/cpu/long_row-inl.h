@@ -18,6 +18,7 @@
 
 #include "cpu/staging-inl.h"
 #include "cpu/threads.h"
+#include "math/passes-inl.h"
 
 KLDIV_BEGIN_TARGET
 
@@ -68,7 +69,7 @@ class LongRow {
       return State<Wide>{first_lane(b.p_top),  first_lane(b.q_top),  first_lane(b.p_mass),
                          first_lane(b.q_mass), first_lane(b.offset), first_lane(b.kl)};
     });
-    return {V(s.p_top), V(s.q_top), V(s.p_mass), V(s.q_mass), V(s.offset), to_lanes(s.kl)};
+    return {V(s.p_top), V(s.q_top), V(s.p_mass), V(s.q_mass), V(s.offset), to_lanes<V>(s.kl)};
   }
 
   [[nodiscard]] LongRow swapped() const {
@@ -89,12 +90,6 @@ class LongRow {
     Combine combine;
   };
 
-  KLDIV_INLINE static V to_lanes(Wide x) {
-    const bool overflows =
-        abs(x) > Precision<T>::Limits::max() && abs(x) < Precision<Wide>::kInfinity;
-    return V(static_cast<T>(nan_where(overflows, x)));
-  }
-
   template <class PerTile, class Combine>
   auto reduce(const PerTile& per_tile, Wide identity, Combine combine) const {
     using Result = decltype(per_tile(std::declval<Tile<V>>()));
@@ -108,7 +103,7 @@ class LongRow {
       return values;
     });
     Result result;
-    for (std::size_t j = 0; j < kSize; ++j) result[j] = to_lanes(totals[j]);
+    for (std::size_t j = 0; j < kSize; ++j) result[j] = to_lanes<V>(totals[j]);
     return result;
   }
 

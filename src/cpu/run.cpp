@@ -7,6 +7,7 @@
 
 #include "cpu/dispatch.h"
 #include "cpu/threads.h"
+#include "math/precision.h"
 
 namespace kldiv::cpu {
 namespace {
@@ -44,10 +45,8 @@ void share_rows(const Task& task, const F& f) {
 }
 
 bool fits_floats(const Task& task) {
-  // Extreme options would bring out what floats lose to underflow.
-  const bool extreme =
-      task.temperature < 1e-4 || (task.measure == Measure::js && task.beta < 1e-12);
-  return task.inputs[kP].dtype != DType::f64 && task.inputs[kQ].dtype != DType::f64 && !extreme;
+  return task.inputs[kP].dtype != DType::f64 && task.inputs[kQ].dtype != DType::f64 &&
+         suits_floats(task.temperature, task.beta);
 }
 
 // Runs `kernel` on the wanted rows until the shards have nothing more to tell each other.

@@ -18,7 +18,7 @@ using InDoubles = policies::policy<policies::promote_double<false>,
 double stirling_rest(double x) {
   if (x < scalar::kStirlingFrom) return boost::math::lgamma(x, InDoubles()) - x * std::log(x) + x;
   return kHalfLogTwoPi - std::log(x) / 2 +
-         scalar::polynomial(1 / (x * x), scalar::kStirlingSeries) / x;
+         scalar::polynomial<scalar::kStirlingSeries>(1 / (x * x)) / x;
 }
 
 double stirling_slope(double x) {

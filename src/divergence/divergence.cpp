@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "cpu/run.h"
+#include "divergence/checks.h"
 #include "divergence/inspect.h"
 
 namespace kldiv {
@@ -40,21 +41,6 @@ void check_input(Measure measure, const Input& input, char name) {
   if (input.kind != Kind::labels && (view.shape.empty() || view.shape.back() < 1)) {
     fail(measure, "{} must have at least one class, but has the shape {}.", name,
          to_string(view.shape));
-  }
-}
-
-void check_options(Measure measure, const Options& options, bool has_logits) {
-  if (!(options.temperature >= 1 / kTemperatureLimit && options.temperature <= kTemperatureLimit)) {
-    fail(measure, "temperature must be from 1e-12 to 1e12, but is {}.", options.temperature);
-  }
-  if (options.temperature != 1 && !has_logits) {
-    fail(measure, "a temperature divides logits, but neither side holds them.");
-  }
-  if (!(options.base > 1 && std::isfinite(options.base))) {
-    fail(measure, "base must be finite and above 1, but is {}.", options.base);
-  }
-  if (measure == Measure::js && !(options.beta > 0 && options.beta < 1)) {
-    fail(measure, "beta must be above 0 and below 1, but is {}.", options.beta);
   }
 }
 
@@ -157,6 +143,21 @@ std::vector<double> evaluated(Measure measure, const Input& p, const Input& q,
 }
 
 }  // namespace
+
+void check_options(Measure measure, const Options& options, bool has_logits) {
+  if (!(options.temperature >= 1 / kTemperatureLimit && options.temperature <= kTemperatureLimit)) {
+    fail(measure, "temperature must be from 1e-12 to 1e12, but is {}.", options.temperature);
+  }
+  if (options.temperature != 1 && !has_logits) {
+    fail(measure, "a temperature divides logits, but neither side holds them.");
+  }
+  if (!(options.base > 1 && std::isfinite(options.base))) {
+    fail(measure, "base must be finite and above 1, but is {}.", options.base);
+  }
+  if (measure == Measure::js && !(options.beta > 0 && options.beta < 1)) {
+    fail(measure, "beta must be above 0 and below 1, but is {}.", options.beta);
+  }
+}
 
 std::string_view name_of(Kind kind) { return kKindNames.at(static_cast<std::size_t>(kind)); }
 

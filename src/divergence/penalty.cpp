@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "cpu/penalty.h"
+#include "divergence/checks.h"
 
 namespace kldiv {
 namespace {
@@ -36,8 +37,8 @@ Estimator parse_estimator(std::string_view name) {
   throw Error(fmt::format("estimator must be k1, k2 or k3, but is {:?}.", name));
 }
 
-void kl_penalty(const View& logp, const View& logp_ref, const std::optional<MutableView>& values,
-                const PenaltyOptions& options, const std::optional<MutableView>& gradient) {
+void check_penalty(const View& logp, const View& logp_ref, const std::optional<MutableView>& values,
+                   const PenaltyOptions& options, const std::optional<MutableView>& gradient) {
   check_tokens(logp, "logp", logp);
   check_tokens(logp_ref, "logp_ref", logp);
   if (values) check_tokens(*values, "values", logp);
@@ -47,6 +48,11 @@ void kl_penalty(const View& logp, const View& logp_ref, const std::optional<Muta
   if (!(options.clamp > 0)) {
     throw Error(fmt::format("kl_penalty: clamp must be positive, but is {}.", options.clamp));
   }
+}
+
+void kl_penalty(const View& logp, const View& logp_ref, const std::optional<MutableView>& values,
+                const PenaltyOptions& options, const std::optional<MutableView>& gradient) {
+  check_penalty(logp, logp_ref, values, options, gradient);
   cpu::run_penalty(logp, logp_ref, values, options, gradient);
 }
 

@@ -62,7 +62,7 @@ KLDIV_INLINE V series_gap(V u, V v, V delta) {
   V value(0);
   V slope(0);
   V curve(0);
-#pragma GCC unroll 32
+  KLDIV_UNROLL
   for (std::size_t i = 0; i < 2 * kStirlingSeries.size(); ++i) {
     curve = mul_add(curve, v, slope);
     slope = mul_add(slope, u, value);
@@ -85,7 +85,7 @@ KLDIV_INLINE V stirling_gap(V a, V b, V delta) {
   V sum(0);
   V excess(0);  // Π(1 + x) − 1 − Σx
   V growth(1);  // Π(1 + x)
-#pragma GCC unroll 8
+  KLDIV_UNROLL
   for (int k = 0; k < kStirlingFrom; ++k) {
     const V inverse = V(1) / (a + V(k));
     excess = mul_add(sum + excess, delta * inverse, excess);

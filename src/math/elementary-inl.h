@@ -25,11 +25,12 @@ KLDIV_INLINE V nan_where(Mask<V> mask, V x) {
   return select(mask, V(PrecisionOf<V>::kNaN), x);
 }
 
-template <class V, class T, std::size_t N>
-KLDIV_INLINE V polynomial(V x, const std::array<T, N>& coefficients) {
-  V sum(coefficients[0]);
-#pragma GCC unroll 16
-  for (std::size_t i = 1; i < N; ++i) sum = mul_add(sum, x, V(coefficients[i]));
+template <const auto& Coefficients, class V>
+KLDIV_INLINE V polynomial(V x) {
+  constexpr auto kCopy = Coefficients;  // A GPU cannot refer to the host's table.
+  V sum(kCopy[0]);
+  KLDIV_UNROLL
+  for (std::size_t i = 1; i < kCopy.size(); ++i) sum = mul_add(sum, x, V(kCopy[i]));
   return sum;
 }
 
@@ -54,7 +55,7 @@ KLDIV_INLINE Element<V> from_log_ratio(V u, V d) {
   const V k = rounded - rounder;
   const V r = mul_add(k, V(-P::kLn2), d);
   const V power = power_of_two(rounded);
-  const V curve = r * polynomial(r, P::kExpCurve);
+  const V curve = r * polynomial<P::kExpCurve>(r);
   const V rise = mul_add(r, curve, r);
   const V gap = u * mul_add(power, rise, power - V(1));
   const V linear = u * d;
@@ -66,7 +67,7 @@ KLDIV_INLINE Element<V> from_log_ratio(V u, V d) {
 template <class V>
 KLDIV_INLINE Element<V> from_small_log_ratio(V u, V d) {
   const V linear = u * d;
-  const V term = linear * d * polynomial(d, PrecisionOf<V>::kNearExpCurve);
+  const V term = linear * d * polynomial<PrecisionOf<V>::kNearExpCurve>(d);
   return {u, u + (linear + term), linear + term, d, term};
 }
 
@@ -74,7 +75,7 @@ KLDIV_INLINE Element<V> from_small_log_ratio(V u, V d) {
 template <class V>
 KLDIV_INLINE Element<V> from_small_gap(V u, V v, V gap, V s) {
   const V z = s * s;
-  const V curve = z * polynomial(z, PrecisionOf<V>::kAtanhCurve);
+  const V curve = z * polynomial<PrecisionOf<V>::kAtanhCurve>(z);
   return {u, v, gap, s * (curve + V(2)), s * mul_add(-u, curve, gap)};
 }
 

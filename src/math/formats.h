@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "kldiv/array.h"
+#include "math/device.h"
 
 namespace kldiv {
 
@@ -15,14 +16,14 @@ struct BFloat16 {
   BFloat16() = default;
 
   // Rounds to nearest, ties to even.
-  explicit BFloat16(float x) {
+  KLDIV_PORTABLE explicit BFloat16(float x) {
     const auto wide = std::bit_cast<std::uint32_t>(x);
     const std::uint32_t rounded = wide + 0x7fffU + ((wide >> 16) & 1U);
     bits = static_cast<std::uint16_t>((std::isnan(x) ? 0x7fc00000U : rounded) >> 16);
   }
 
   // NOLINTNEXTLINE(*-explicit-constructor): widening is exact
-  operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+  KLDIV_PORTABLE operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
   std::uint16_t bits;
 };
@@ -31,7 +32,7 @@ struct Float16 {
   Float16() = default;
 
   // Rounds to nearest, ties to even.
-  explicit Float16(float x) {
+  KLDIV_PORTABLE explicit Float16(float x) {
     const float size = std::abs(x);
     const auto wide = std::bit_cast<std::uint32_t>(size);
     std::uint32_t narrow = std::isnan(x) ? 0x7e00U : 0x7c00U;
@@ -44,7 +45,7 @@ struct Float16 {
   }
 
   // NOLINTNEXTLINE(*-explicit-constructor): widening is exact
-  operator float() const {
+  KLDIV_PORTABLE operator float() const {
     const std::uint32_t narrow = bits & 0x7fffU;
     const auto normal =
         std::bit_cast<float>((narrow << 13) + (narrow < 0x7c00U ? kRebias : 2 * kRebias));
@@ -57,27 +58,27 @@ struct Float16 {
 };
 
 template <class T>
-T read_as(const std::byte* from) {
+KLDIV_PORTABLE T read_as(const std::byte* from) {
   T value;
   std::memcpy(&value, from, sizeof value);
   return value;
 }
 
 template <class T>
-void write_as(std::byte* to, T value) {
+KLDIV_PORTABLE void write_as(std::byte* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
 // Calls f with a value of the type that stores a floating-point dtype.
 template <class F>
-decltype(auto) with_format(DType dtype, F&& f) {
+KLDIV_PORTABLE decltype(auto) with_format(DType dtype, F&& f) {
   if (dtype == DType::f64) return f(double{});
   if (dtype == DType::f32) return f(float{});
   if (dtype == DType::bf16) return f(BFloat16{});
   return f(Float16{});
 }
 
-inline double read_value(DType dtype, const std::byte* from) {
+KLDIV_PORTABLE inline double read_value(DType dtype, const std::byte* from) {
   return with_format(dtype,
                      [from]<class Stored>(Stored) -> double { return read_as<Stored>(from); });
 }

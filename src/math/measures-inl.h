@@ -38,10 +38,10 @@ KLDIV_INLINE V even_js_term(V u, V v, V gap, V log_ratio) {
   const V sum = u + v + V(P::kSmall);
   const V s = gap / sum;
   const V z = s * s;
-  const V near = V(0.5) * gap * s * polynomial(z, P::kJsCurve);
+  const V near = V(0.5) * gap * s * polynomial<P::kJsCurve>(z);
   if (all(z < V(0.25))) return near;
   const V distance = select(abs(log_ratio) < V(P::kModestCost), abs(log_ratio), V(0));
-  const V far = mul_add(sum, polynomial(V(1) - abs(s), P::kLogTwoMinus), -(min(u, v) * distance));
+  const V far = mul_add(sum, polynomial<P::kLogTwoMinus>(V(1) - abs(s)), -(min(u, v) * distance));
   return select(z < V(0.25), near, V(0.5) * far);
 }
 

@@ -116,4 +116,9 @@ struct Precision : Polynomials<T> {
       static_cast<T>((0x1.62e42fefa39efp-1L - kLn2) + 0x1.abc9e3b39803fp-56L);
 };
 
+// Extreme options would bring out what floats lose to underflow.
+constexpr bool suits_floats(double temperature, double beta) {
+  return temperature >= 1e-4 && beta >= 1e-12;
+}
+
 }  // namespace kldiv

@@ -66,7 +66,11 @@ KLDIV_INLINE T max(T x, T y) {
 // x·y + z, rounded once or twice.
 template <std::floating_point T>
 KLDIV_INLINE T mul_add(T x, T y, T z) {
+#ifdef KLDIV_CUDA_LANES
+  return std::fma(x, y, z);
+#else
   return x * y + z;
+#endif
 }
 
 // The leading half of x's digits (Veltkamp).
@@ -122,13 +126,23 @@ KLDIV_INLINE T power_of_two_below(T x) {
 // For u, v ≥ kSmall.
 template <std::floating_point T>
 KLDIV_INLINE Aligned<T> align(T u, T v) {
-  if (3 * u >= 2 * v && 3 * v >= 2 * u) return {u, 0};
-  int u_exponent = 0;
-  int v_exponent = 0;
-  const T u_fraction = std::frexp(u, &u_exponent);
-  const T ratio = std::frexp(v, &v_exponent) / u_fraction;
-  v_exponent += static_cast<int>(2 * ratio > 3) - static_cast<int>(3 * ratio < 2);
-  return {std::ldexp(u_fraction, v_exponent), static_cast<T>(v_exponent - u_exponent)};
+  if constexpr (sizeof(T) <= sizeof(double)) {
+    // The bits of a float, read as an integer, are a piecewise linear log2.
+    using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+    constexpr Bits kOctave = Bits{1} << (Precision<T>::kDigits - 1);
+    const Bits octaves =
+        (std::bit_cast<Bits>(v) - std::bit_cast<Bits>(u) + kOctave / 2) & ~(kOctave - 1);
+    return {std::bit_cast<T>(std::bit_cast<Bits>(u) + octaves),
+            static_cast<T>(static_cast<std::make_signed_t<Bits>>(octaves)) * (T{1} / kOctave)};
+  } else {
+    if (3 * u >= 2 * v && 3 * v >= 2 * u) return {u, 0};
+    int u_exponent = 0;
+    int v_exponent = 0;
+    const T u_fraction = std::frexp(u, &u_exponent);
+    const T ratio = std::frexp(v, &v_exponent) / u_fraction;
+    v_exponent += static_cast<int>(2 * ratio > 3) - static_cast<int>(3 * ratio < 2);
+    return {std::ldexp(u_fraction, v_exponent), static_cast<T>(v_exponent - u_exponent)};
+  }
 }
 
 KLDIV_END_TARGET

@@ -61,7 +61,7 @@ class LogitSide {
     const V rounded = mul_add(below, V(cooling_.binary.hi), rounder);
     const V r = mul_add(below, V(cooling_.binary.lo),
                         exact_mul_add(below, V(cooling_.binary.hi), rounder - rounded));
-    return power_of_two(rounded) * mul_add(r, polynomial(r, P::kExp2Slope), V(1));
+    return power_of_two(rounded) * mul_add(r, polynomial<P::kExp2Slope>(r), V(1));
   }
 
   KLDIV_INLINE V log_weight(V x) const { return (x - anchor_) * inverse_temperature(); }

@@ -120,7 +120,7 @@ inline constexpr std::size_t kMostMerged = 32;
 // The chain rule, KL(P‖Q) = Σ P(B)·KL(P|B ‖ Q|B) + KL(P(B) ‖ Q(B)), over at most kMostMerged parts.
 // In the last term each part is one class, whose log-ratio is that of its anchors plus its offset.
 template <class K, std::floating_point T>
-State<T> merge(std::span<const State<T>> parts, const Cooling<T>& cooling) {
+KLDIV_PORTABLE State<T> merge(std::span<const State<T>> parts, const Cooling<T>& cooling) {
   if (parts.size() == 1) return parts[0];
   State<T> whole = parts[0];
   for (const State<T>& part : parts) {
@@ -166,9 +166,9 @@ State<T> merge(std::span<const State<T>> parts, const Cooling<T>& cooling) {
 template <class K, std::floating_point T>
 class StateMerger {
  public:
-  explicit StateMerger(const Cooling<T>& cooling) : cooling_(cooling) {}
+  KLDIV_PORTABLE explicit StateMerger(const Cooling<T>& cooling) : cooling_(cooling) {}
 
-  void add(const State<T>& part) {
+  KLDIV_PORTABLE void add(const State<T>& part) {
     if (count_ == kMostMerged) {
       parts_[0] = result();
       count_ = 1;
@@ -176,7 +176,9 @@ class StateMerger {
     parts_[count_++] = part;
   }
 
-  [[nodiscard]] State<T> result() const { return merge<K, T>({parts_.data(), count_}, cooling_); }
+  [[nodiscard]] KLDIV_PORTABLE State<T> result() const {
+    return merge<K, T>({parts_.data(), count_}, cooling_);
+  }
 
  private:
   Cooling<T> cooling_;

@@ -90,7 +90,7 @@ KLDIV_INLINE Twofold<V> twofold_log_ratio(V u, V v) {
   const Twofold<V> s = quotient(v - near_v, ordered_sum(max(v, near_v), min(v, near_v)));
   const Twofold<V> z = product(s, s);
   Twofold<V> sum{V(kSeries.back().hi), V(0)};
-#pragma GCC unroll 64
+  KLDIV_UNROLL
   for (std::size_t j = kSeries.size() - 1; j > 0; --j) {
     const Twofold<V> coefficient = broadcast<V>(kSeries[j - 1]);
     if (2 * j > kSeries.size()) {  // These terms lie wholly in the low part.

@@ -1,4 +1,4 @@
-"""Differentiable divergences and RLHF penalties for PyTorch, on CPU tensors."""
+"""Differentiable divergences and RLHF penalties for PyTorch."""
 
 from kldiv.torch._losses import distillation_loss, js_loss, kl_loss, linear_kl_loss
 from kldiv.torch._penalty import kl_penalty, kl_shaped_rewards

@@ -99,8 +99,8 @@ class WeightedLoss(torch.autograd.Function):
         else:
             # Letting go of them saves a copy. A second backward pass makes them again.
             gradients, ctx.gradients = ctx.gradients, []
-            if (scale := upstream.item()) != 1:
+            if upstream.is_cuda or upstream.item() != 1:
                 for gradient in gradients:
-                    gradient.mul_(scale)
+                    gradient.mul_(upstream)
         remaining = iter(gradients)
         return None, None, None, None, *(next(remaining) if x else None for x in ctx.wanted)

@@ -17,6 +17,7 @@ from torch._C._distributed_c10d import _resolve_process_group
 
 from kldiv import _core
 from kldiv._arrays import to_array
+from kldiv.torch import _cuda
 
 # An f16 gradient would underflow before a loss scaler could lift it, so it is kept in f32.
 GRADIENT_DTYPES = {torch.float64: torch.float64, torch.bfloat16: torch.bfloat16}
@@ -56,6 +57,11 @@ def from_logits(
 ) -> list[Tensor]:
     """The inputs are P's logits or labels, and Q's logits. A `size` above 0 cuts the classes."""
     group = _resolve_process_group(cast(Any, group_name)) if group_name else None
+    if _cuda.takes(inputs[1]):
+        dtypes = [
+            gradient_dtype(x) if want else None for x, want in zip(inputs, wanted, strict=True)
+        ]
+        return _cuda.from_logits(inputs, weights, dtypes, measure, temperature, beta, size, group)
     p_kind = "labels" if measure == "labels" else "logits"
     p, q = to_array(inputs[0], p_kind, "p"), to_array(inputs[1], "logits", "q")
     if group is not None and p_kind == "labels":
@@ -91,6 +97,7 @@ def from_logits(
     return results
 
 
+@torch.autocast("cuda", enabled=False)
 @torch.autocast("cpu", enabled=False)  # It would round the gradients before any loss scaling.
 def from_hidden(
     inputs: list[Tensor],
@@ -107,14 +114,20 @@ def from_hidden(
     values = torch.zeros_like(row_weights)
     # Sums over the chunks would lose digits in a half.
     sums = [
-        _empty(x.shape, torch.promote_types(x.dtype, torch.float32))[1].zero_() if want else x[:0]
+        x.new_zeros(x.shape, dtype=torch.promote_types(x.dtype, torch.float32)) if want else x[:0]
         for x, want in zip(inputs, wanted, strict=True)
     ]
     sides = [any(wanted[:3]), any(wanted[3:])]
     count = min(chunk_size, len(row_weights))
     buffers = [x.new_empty(count, len(head[0])) for x, head in zip(hidden, heads, strict=True)]
-    for rows in row_weights.nonzero()[:, 0].split(chunk_size):
-        states = [x[rows] for x in hidden]
+    # Finding the unmasked rows would make the host wait for a GPU.
+    kept = (
+        torch.arange(len(row_weights), device=weights.device)
+        if weights.is_cuda
+        else row_weights.nonzero()[:, 0]
+    )
+    for rows in kept.split(chunk_size):
+        states = [torch.where(row_weights[rows, None] == 0, 0, x[rows]) for x in hidden]
         logits = []
         for x, (weight, bias), buffer in zip(states, heads, buffers, strict=True):
             logits.append(torch.mm(x, weight.T, out=buffer[: len(rows)]))

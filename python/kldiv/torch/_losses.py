@@ -13,7 +13,9 @@ Reduction = Literal["mean", "sum", "none"]
 Count = float | Tensor | None
 
 
-def _row_weights(rows: torch.Size, mask: Tensor | None, reduction: str, count: Count) -> Tensor:
+def _row_weights(
+    rows: torch.Size, mask: Tensor | None, reduction: str, count: Count, device: torch.device
+) -> Tensor:
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f'reduction must be "mean", "sum" or "none", but is {reduction!r}.')
     if count is not None and reduction != "mean":
@@ -24,8 +26,12 @@ def _row_weights(rows: torch.Size, mask: Tensor | None, reduction: str, count: C
         )
     if mask is None and count is None:
         weight = 1 / max(1, math.prod(rows)) if reduction == "mean" else 1
-        return torch.full(rows, weight, dtype=torch.float64)
-    weights = torch.ones(rows, dtype=torch.float64) if mask is None else mask.detach().double()
+        return torch.full(rows, weight, dtype=torch.float64, device=device)
+    weights = (
+        torch.ones(rows, dtype=torch.float64, device=device)
+        if mask is None
+        else mask.detach().to(device, torch.float64)
+    )
     if reduction == "mean":
         weights = torch.where(
             weights == 0, 0, weights / (weights.sum() if count is None else count)
@@ -39,8 +45,10 @@ def _loss(inputs: tuple[Tensor, ...], weights: Tensor, reduction: str, *settings
             "temperature and beta are constants. To learn one, divide the logits by it."
         )
     for x in inputs:
-        if not x.is_cpu:
-            raise ValueError(f"kldiv.torch takes CPU tensors, but one is on {x.device}.")
+        if not (x.is_cpu or x.is_cuda) or x.device != weights.device:
+            raise ValueError(
+                f"kldiv.torch takes CPU tensors, or those of one GPU, but one is on {x.device}."
+            )
     loss: Tensor = WeightedLoss.apply(
         settings, reduction != "none", torch.is_grad_enabled(), weights, *inputs
     )
@@ -79,7 +87,7 @@ def _logit_loss(
     if rows != q.shape[:-1]:
         rows = torch.broadcast_shapes(rows, q.shape[:-1])
     size = _size(vocab_size, width, q.shape[-1])
-    weights = _row_weights(rows, mask, reduction, count)
+    weights = _row_weights(rows, mask, reduction, count, q.device)
     group_name = "" if group is None else group.group_name
     return _loss((p, q), weights, reduction, measure, temperature, beta, size, group_name)
 
@@ -214,13 +222,13 @@ def linear_kl_loss(
                 f"{tuple(weight.shape)}."
             )
         inputs += [hidden, weight, weight.new_empty(0) if bias is None else bias]
-    if torch.is_autocast_enabled("cpu"):
-        dtype = torch.get_autocast_dtype("cpu")
+    if torch.is_autocast_enabled(q_hidden.device.type):
+        dtype = torch.get_autocast_dtype(q_hidden.device.type)
         inputs = [x if x.dtype == torch.float64 else x.to(dtype) for x in inputs]
     size = _size(vocab_size, len(p_weight), len(q_weight))
     return _loss(
         tuple(inputs),
-        _row_weights(rows, mask, reduction, count),
+        _row_weights(rows, mask, reduction, count, q_hidden.device),
         reduction,
         temperature,
         chunk_size,

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from kldiv import _penalty
 from kldiv._penalty import Estimator, GradientForm
+from kldiv.torch import _cuda
 from kldiv.torch._autograd import keep, kept, refuse_second_derivatives
 
 
@@ -20,6 +21,9 @@ def _penalty_pass(
     clamp: float | None,
 ) -> Tensor:
     """The values, or with `upstream` its product with their gradient."""
+    if _cuda.takes(logp):
+        inputs = logp, logp_ref, logp_old, upstream
+        return _cuda.penalty(inputs, _like(*inputs[:3]), estimator, gradient, clamp)
     wanted = upstream is None, upstream is not None
     form = estimator, gradient, clamp
     (result,) = _penalty.penalty_arrays(logp, logp_ref, logp_old, *form, wanted, upstream)

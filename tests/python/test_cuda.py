@@ -1,0 +1,153 @@
+"""The CUDA back end: on a GPU if there is one, and always in the host's simulation of it."""
+
+import math
+from datetime import timedelta
+
+import kldiv
+import pytest
+import torch
+import torch.distributed as dist
+from kldiv import _core
+from kldiv.torch import _cuda, distillation_loss, js_loss, kl_loss, kl_penalty, linear_kl_loss
+from support import assert_gradient, assert_value, load_cases
+from torch.testing import assert_close
+
+DEVICES = ["cpu", *["cuda"] * (_core.cuda_is_built() and torch.cuda.is_available())]
+DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
+CASES = load_cases()
+
+
+@pytest.fixture(params=DEVICES)
+def device(request, monkeypatch):
+    monkeypatch.setattr(_cuda, "SIMULATED", True)
+    torch.manual_seed(0)
+    return request.param
+
+
+def tensor(values, dtype):
+    return torch.tensor([*map(float, values)], dtype=torch.float64).to(DTYPES[dtype])
+
+
+@pytest.mark.parametrize("width", [0, 3001, 40_001], ids=["warp", "block", "blocks"])
+def test_stored_logits(device, width):
+    cases = [x for x in CASES if x["op"] in ("kl_logits", "js_logits") and x["dtype"] in DTYPES]
+    assert len(cases) > 50
+    for case in cases:
+        classes = max(width, len(case["p"]))
+        places = torch.linspace(0, classes - 1, len(case["p"])).round().long()
+        sides = [torch.full((classes,), -math.inf, dtype=DTYPES[case["dtype"]]) for _ in "pq"]
+        for side, name in zip(sides, "pq", strict=True):
+            side[places] = tensor(case[name], case["dtype"])
+        settings = case["op"][:2], case.get("temperature", 1.0), case.get("beta", 0.5), 0, None
+        arguments = (
+            [x.to(device) for x in sides],
+            torch.ones((), dtype=torch.float64, device=device),
+            [torch.float32] * 2,
+        )
+        value, *gradients = _cuda.from_logits(*arguments, *settings)
+        assert_value(value.item(), case["expected"], case["dtype"], case["id"])
+        assert repr(_cuda.from_logits(*arguments, *settings)[0].item()) == repr(value.item())
+        for name, gradient in zip(("grad_p", "grad_q"), gradients, strict=True):
+            if name in case:
+                assert_gradient(
+                    gradient.cpu()[places].numpy(), case[name], case["dtype"], case["id"]
+                )
+
+
+def results(loss, inputs, device):
+    inputs = [x.to(device).detach().requires_grad_(x.is_floating_point()) for x in inputs]
+    value = loss(*inputs)
+    gradients = torch.autograd.grad(
+        (3 * value).sum(), [x for x in inputs if x.requires_grad], allow_unused=True
+    )
+    return [x.cpu() for x in (value, *gradients) if x is not None]
+
+
+def assert_as_on_the_cpu(loss, inputs, device, tolerance=2e-5):
+    got = results(loss, inputs, device)
+    _cuda.SIMULATED = False
+    expected = results(loss, inputs, "cpu")
+    _cuda.SIMULATED = True
+    for mine, theirs in zip(got, expected, strict=True):
+        assert_close(mine, theirs, rtol=0, atol=tolerance * theirs.abs().max().item())
+
+
+@pytest.mark.parametrize(("rows", "classes"), [(37, 10), (3, 4096), (2, 50_257)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_masks_slices_labels_and_padding(device, rows, classes, dtype):
+    a, b = (
+        torch.randn(2, rows + 1, classes).to(dtype),
+        torch.randn(2, rows + 1, classes + 8).to(dtype),
+    )
+    labels = torch.randint(classes, (2, rows))
+    labels[0, 0], a[0, 0] = -100, math.nan
+    for loss in (
+        lambda a, b, y, **options: kl_loss(a, b, mask=y >= 0, **options),
+        lambda a, b, y, **options: js_loss(
+            a, b, mask=y >= 0, beta=0.3, reduction="none", **options
+        ),
+        distillation_loss,
+    ):
+        assert_as_on_the_cpu(
+            lambda a, b, y, loss=loss: loss(
+                a[:, :-1], b[:, 1:], y, temperature=2, vocab_size=classes
+            ),
+            (a, b, labels),
+            device,
+            2e-5 if dtype == torch.float32 else 2**-6,
+        )
+
+
+def test_hidden_states_and_penalties(device):
+    inputs = [torch.randn(shape) for shape in ((9, 4), (11, 4), (9, 3), (11, 3))]
+    assert_as_on_the_cpu(lambda *x: linear_kl_loss(*x, chunk_size=4), inputs, device, 1e-4)
+    for estimator in ("k1", "k2", "k3"):
+        for dtype in DTYPES.values():
+            assert_as_on_the_cpu(
+                lambda a, b, c, estimator=estimator: kl_penalty(a.T, b.T, estimator, logp_old=c.T),
+                -torch.rand(3, 5, 130).to(dtype),
+                device,
+                max(2e-5, torch.finfo(dtype).eps),
+            )
+    comparison = kldiv.Comparison()
+    comparison.update(*(inputs[0].to(device) * k for k in (1, 2)))
+    assert_close(comparison.per_row(), kldiv.kl(inputs[0], 2 * inputs[0], kind="logits"))
+
+
+def check_rank(rank, store, device):
+    dist.init_process_group("gloo", f"file://{store}", timedelta(minutes=2), 2, rank)
+    torch.manual_seed(0)
+    whole, labels = [*torch.randn(2, 3, 3005)], torch.tensor([0, 5, 3004])
+    whole[1][1, 7] = torch.finfo().min  # A row that needs doubles
+    for loss in (
+        kl_loss,
+        js_loss,
+        lambda a, b, **options: distillation_loss(a, b, labels.to(a.device), **options),
+    ):
+        _cuda.SIMULATED = False
+        expected = results(lambda a, b, loss=loss: loss(a, b, reduction="none"), whole, "cpu")
+        _cuda.SIMULATED = True
+        own = [x.split([5, 3000], -1)[rank] for x in whole]
+        got = results(
+            lambda a, b, loss=loss: loss(a, b, reduction="none", group=dist.group.WORLD),
+            own,
+            device,
+        )
+        assert_close(got[0], expected[0], rtol=2e-5, atol=0)
+        for mine, theirs in zip(got[1:], expected[1:], strict=True):
+            assert (
+                (mine - theirs.split([5, 3000], -1)[rank]).abs().amax(-1)
+                <= 2e-5 * theirs.abs().amax(-1)
+            ).all()
+    dist.destroy_process_group()
+
+
+def test_shards(device, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(check_rank, (tmp_path / "store", device), 2)
+
+
+@pytest.mark.skipif(_core.cuda_is_built(), reason="built with CUDA")
+def test_a_build_without_it_gives_the_install_line():
+    with pytest.raises(ValueError, match="KLDIV_CUDA=ON"):
+        _core.cuda_penalty(1, [(0, 1, 0, 0)] * 6, "k3", False, None, 0)
