@@ -14,7 +14,7 @@ import scipy.stats
 from harness import READ, Work, threaded
 
 ROWS, VOCABULARY = 512, 128_256
-DTYPES = {"f64": np.float64, "f32": np.float32, "bf16": ml_dtypes.bfloat16}
+DTYPES = {"f64": np.float64, "f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 
 
 def logit_pair(rows: int, classes: int, dtype: str = "f32", noise: float = 0.1) -> tuple[Any, Any]:

@@ -24,16 +24,20 @@ def numpy_log_softmax(x: Any) -> Any:
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
+def namespace(module: Any, log_softmax: Callable[[Any], Any]) -> SimpleNamespace:
+    return SimpleNamespace(
+        exp=module.exp, log=module.log, where=module.where, log_softmax=log_softmax
+    )
+
+
 # Halves are widened first: a loss summed in bf16 has no right digit.
-NUMPY = SimpleNamespace(exp=np.exp, log=np.log, log_softmax=numpy_log_softmax)
-SCIPY = SimpleNamespace(
-    exp=np.exp, log=np.log, log_softmax=lambda x: scipy.special.log_softmax(x, -1)
+NUMPY = namespace(np, numpy_log_softmax)
+SCIPY = namespace(np, lambda x: scipy.special.log_softmax(x, -1))
+TORCH = namespace(
+    torch, lambda x: x.to(torch.promote_types(x.dtype, torch.float32)).log_softmax(-1)
 )
-TORCH = SimpleNamespace(
-    exp=torch.exp, log=torch.log, log_softmax=lambda x: x.float().log_softmax(-1)
-)
-JAX = SimpleNamespace(
-    exp=jnp.exp, log=jnp.log, log_softmax=lambda x: jax.nn.log_softmax(x.astype(jnp.float32))
+JAX = namespace(
+    jnp, lambda x: jax.nn.log_softmax(x.astype(jnp.promote_types(x.dtype, jnp.float32)))
 )
 
 
@@ -54,6 +58,37 @@ def js_logits(xp: Any, a: Any, b: Any) -> Any:
     p, q = xp.exp(log_p), xp.exp(log_q)
     log_m = xp.log((p + q) / 2)
     return (p * (log_p - log_m) + q * (log_q - log_m)).sum(-1) / 2
+
+
+def entropy_logits(xp: Any, a: Any, _: Any) -> Any:
+    log_p = xp.log_softmax(a)
+    return -(xp.exp(log_p) * log_p).sum(-1)
+
+
+def cross_entropy_logits(xp: Any, a: Any, b: Any) -> Any:
+    return -(xp.exp(xp.log_softmax(a)) * xp.log_softmax(b)).sum(-1)
+
+
+def total_variation_logits(xp: Any, a: Any, b: Any) -> Any:
+    return abs(xp.exp(xp.log_softmax(a)) - xp.exp(xp.log_softmax(b))).sum(-1) / 2
+
+
+def kl_masked(xp: Any, a: Any, b: Any) -> Any:
+    """The usual formula gives NaN where a logit is -inf."""
+    log_p = xp.log_softmax(a)
+    return xp.where(a > -np.inf, xp.exp(log_p) * (log_p - xp.log_softmax(b)), 0).sum(-1)
+
+
+def kl_soft_labels(xp: Any, p: Any, b: Any) -> Any:
+    return (p * (xp.log(p) - xp.log_softmax(b))).sum(-1)
+
+
+def kl_counts(xp: Any, m: Any, n: Any) -> Any:
+    return kl_probs(xp, m / m.sum(-1)[..., None], n / n.sum(-1)[..., None])
+
+
+def js_probs(xp: Any, p: Any, q: Any) -> Any:
+    return (kl_probs(xp, p, (p + q) / 2) + kl_probs(xp, q, (p + q) / 2)) / 2
 
 
 def kl_probs(xp: Any, p: Any, q: Any) -> Any:

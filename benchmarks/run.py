@@ -10,12 +10,16 @@ import densities
 import kldiv
 import losses
 import samples
+import shapes
+import small_jobs
 import training
 from harness import THREADS, Suite, print_header, report
 
 PEERS = ["torch", "jax", "numpy", "scipy", "scikit-learn", "numkong", "numpyro", "evidently"]
 SUITES: list[Suite] = [
     arrays.suite,
+    shapes.suite,
+    small_jobs.suite,
     command.suite,
     losses.suite,
     training.suite,

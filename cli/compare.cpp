@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "commands.h"
+#include "interrupt.h"
 #include "kldiv/files.h"
 #include "output.h"
 #include "report/comparison.h"
@@ -117,6 +118,7 @@ Packed pack_with_progress(const CommandOptions& options) {
 }
 
 void run_pack(const CommandOptions& options) {
+  const Interruption interruption = signals_as_exceptions();
   const auto [reading, dropped_mass] = pack_with_progress(options);
   const auto rows =
       static_cast<std::uintmax_t>(element_count(reading.shape) / reading.shape.back());

@@ -152,7 +152,7 @@ std::string charts(const Target& target, const std::vector<Outcome>& outcomes) {
   std::string html;
   for (std::size_t axis = 0; axis < std::min<std::size_t>(target.names.size(), 12); ++axis) {
     double low = INFINITY;
-    double high = -INFINITY;
+    double high = std::numeric_limits<double>::lowest();
     for (const Outcome& outcome : outcomes) {
       for (const Optimum& optimum : outcome.optima) {
         low = std::min(low, optimum.mean[axis] - 3.2 * optimum.sd[axis]);

@@ -125,10 +125,9 @@ void print_measures(const Distribution& p, const Distribution& q, const KlOption
   const EstimateOptions options{.base = given.base(), .beta = given.beta, .seed = given.seed};
   const Estimate forward = divergence(p, q, Quantity::kl, options);
   Estimate reverse = divergence(q, p, Quantity::kl, options);
-  for (std::size_t i = 0; i < reverse.reason.size();
-       ++i) {  // In its reason, the sides have each other's names.
-    const std::size_t side = std::string_view("PQq").find(reverse.reason[i]);
-    if (side != std::string_view::npos) reverse.reason[i] = "QPp"[side];
+  for (char& letter : reverse.reason) {  // There the sides have each other's names.
+    const std::size_t side = std::string_view("PQq").find(letter);
+    if (side != std::string_view::npos) letter = "QPp"[side];
   }
   add("kl", "KL(P‖Q)", forward, given.unit());
   add("reverse_kl", "KL(Q‖P)", reverse, given.unit());

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "commands.h"
+#include "interrupt.h"
 #include "kldiv/runtime.h"
 #include "output.h"
 
@@ -67,6 +68,9 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   try {
     return run(argc, argv);
+  } catch (const kldiv::cli::Interrupted& interrupted) {
+    static_cast<void>(std::signal(interrupted.signal, SIG_DFL));
+    return std::raise(interrupted.signal);
   } catch (const std::bad_alloc&) {
     return fail("out of memory.");
   } catch (const std::exception& error) {

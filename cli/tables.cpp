@@ -47,18 +47,11 @@ void run_drift(const CommandOptions& options) {
     throw LimitPassed(fmt::format("{} has drifted from {}.", options.second, options.first));
 }
 
-// In the rows that have a target. Missing and unreadable values are two values of their own, and
-// categories go in the order of their names, whatever that of the rows.
+// In the rows that have a target. Missing and unreadable values are two values of their own.
 Numbers values_of(const FrameColumn& column, const FrameColumn& target) {
-  std::vector<std::string> names = column.categories;
-  std::sort(names.begin(), names.end());
   std::vector<double> values;
   for (std::size_t i = 0; i < column.values.size(); ++i) {
-    double x = column.values[i];
-    if (!names.empty() && !std::isnan(x))
-      x = static_cast<double>(std::lower_bound(names.begin(), names.end(),
-                                               column.categories[static_cast<std::size_t>(x)]) -
-                              names.begin());
+    const double x = column.values[i];
     if (!std::isnan(target.values[i]))
       values.push_back(std::isnan(x) ? -1.7e308 : std::clamp(x, -1e308, 1e308));
   }
@@ -91,7 +84,9 @@ void run_mi(const CommandOptions& options) {
       json["skipped"].push_back({{"name", column.name}, {"reason", "an identifier"}});
       continue;
     }
-    ranking.emplace_back(column.name, mutual_information(values_of(column, *target), y));
+    ranking.emplace_back(
+        column.name, mutual_information(values_of(column, *target), y,
+                                        {!column.categories.empty(), !target->categories.empty()}));
     progress.update(static_cast<double>(ranking.size()) / static_cast<double>(frame.size()));
   }
   progress.clear();
@@ -102,8 +97,9 @@ void run_mi(const CommandOptions& options) {
     json["columns"].push_back({{"name", name},
                                {"mi", unit * x.value},
                                {"stderr", unit * x.standard_error},
-                               {"interval", {unit * x.low, unit * x.high}}});
-    rows.push_back({name, fmt::format("{:.4f}", unit * x.value),
+                               {"interval", {unit * x.low, unit * x.high}},
+                               {"saturated", x.saturated}});
+    rows.push_back({name, fmt::format("{}{:.4f}", x.saturated ? "at least " : "", unit * x.value),
                     fmt::format("{:.4f} to {:.4f}{}", unit * x.low, unit * x.high,
                                 x.within_noise() ? ": within noise of zero" : "")});
   }

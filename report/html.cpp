@@ -34,7 +34,7 @@ class Axis {
        double to)
       : from_(from), to_(to) {
     double low = INFINITY;
-    double high = -INFINITY;
+    double high = std::numeric_limits<double>::lowest();
     bool whole = true;
     for (const Series& line : series) {
       if (line.bars && values == &Series::y) low = 0;

@@ -18,6 +18,7 @@ add_library(kldiv STATIC
   cpu/dense.cpp
   cpu/dispatch.cpp
   cpu/distances.cpp
+  cpu/gather.cpp
   cpu/kernels_extended.cpp
   cpu/kernels_f32.cpp
   cpu/kernels_f64.cpp

@@ -20,4 +20,17 @@ std::vector<std::string_view> instruction_sets();
 std::string_view instruction_set();
 void set_instruction_set(std::string_view name);
 
+/// While it lives, long calls on this thread call `check` about every 50 ms. What that throws ends
+/// the call, and leaves files and accumulators as they were.
+class Interruption {
+ public:
+  explicit Interruption(void (*check)());
+  Interruption(const Interruption&) = delete;
+  Interruption& operator=(const Interruption&) = delete;
+  ~Interruption();
+
+ private:
+  void (*outer_check_)();
+};
+
 }  // namespace kldiv

@@ -14,7 +14,7 @@ struct SampleEstimate {
   double low{};
   double high{};
   double p_value = std::numeric_limits<double>::quiet_NaN();
-  /// Much of x lies where y has hardly a point, so the true KL may be far larger, or infinite.
+  /// The rows are too few to show all of it, so the truth may be far larger, or infinite.
   bool saturated = false;
 };
 
@@ -27,9 +27,14 @@ struct SampleOptions {
 /// KL(P‖Q) from x ~ P and y ~ Q, of at least 20 points each.
 SampleEstimate estimate_kl(const Numbers& x, const Numbers& y, const SampleOptions& options = {});
 
-/// From at least 20 pairs. Only the order of each column's values counts, so give categories as any
-/// codes.
-SampleEstimate mutual_information(const Numbers& x, const Numbers& y);
+/// Which vectors hold codes that have no order.
+struct Unordered {
+  bool x = false;
+  bool y = false;
+};
+
+/// From at least 20 pairs. Only the order of each column's values counts.
+SampleEstimate mutual_information(const Numbers& x, const Numbers& y, Unordered unordered = {});
 
 /// Exactly, from a matrix of counts or probabilities.
 double mutual_information(const Numbers& joint);

@@ -9,6 +9,7 @@
 
 #include "kldiv/array.h"
 #include "kldiv/distribution.h"
+#include "kldiv/runtime.h"
 
 namespace kldiv::python {
 
@@ -64,8 +65,19 @@ inline nb::object empty_array(const Shape& shape, const char* dtype) {
   return nb::module_::import_("numpy").attr("empty")(extents, dtype);
 }
 
+// Only the main thread handles signals.
+inline unsigned long main_thread = 0;
+
+inline void check_signals() {
+  if (PyThread_get_thread_ident() != main_thread) return;
+  const nb::gil_scoped_acquire acquired;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+// Lets other threads run, and Ctrl-C end the call.
 template <class F>
 auto without_gil(const F& f) {
+  const Interruption interruption(check_signals);
   const nb::gil_scoped_release released;
   return f();
 }

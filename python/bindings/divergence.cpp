@@ -33,10 +33,7 @@ nb::object evaluate_arrays(Measure measure, const Array& p_values, std::string_v
     const auto array = nb::cast<nb::ndarray<double, nb::c_contig>>(result);
     values = {array.data(), array.size()};
   }
-  {
-    const nb::gil_scoped_release released;
-    evaluate(measure, p, q, values, options, gradients);
-  }
+  without_gil([&] { evaluate(measure, p, q, values, options, gradients); });
   if (shape.empty()) result = nb::float_(only_value);
   return wrt ? nb::make_tuple(result, gradient) : result;
 }
@@ -60,15 +57,16 @@ void evaluate_loss(Measure measure, const Array& p, std::string_view p_kind, con
                         .weights = {weights.data(), weights.size()},
                         .bad_rows_give_nan = true,
                         .shards = all_gather.is_none() ? nullptr : &shards};
-  const nb::gil_scoped_release released;
-  evaluate(measure, {view_of(p), parse_kind(p_kind)}, logits(view_of(q)),
-           {values.data(), values.size()}, options, {view_of(p_gradient), view_of(q_gradient)});
+  without_gil([&] {
+    evaluate(measure, {view_of(p), parse_kind(p_kind)}, logits(view_of(q)),
+             {values.data(), values.size()}, options, {view_of(p_gradient), view_of(q_gradient)});
+  });
 }
 
 nb::object softmax(const Array& values) {
   const Input input = logits(view_of(values));
   std::vector<double> probabilities(values.size());
-  normalize(input, {probabilities.data(), input.values.shape});
+  without_gil([&] { normalize(input, {probabilities.data(), input.values.shape}); });
   return to_numpy(std::move(probabilities), input.values.shape);
 }
 

@@ -90,11 +90,12 @@ mlp::Training train(const Array& x, const std::optional<Array>& target, std::str
   options.optimizer = mlp::parse_optimizer(nb::cast<std::string>(settings["optimizer"]));
   options.distillation.divergence =
       mlp::parse_divergence(nb::cast<std::string>(settings["divergence"]));
-  options.progress = [progress](const mlp::Epoch& epoch) {
-    const nb::gil_scoped_acquire acquired;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    if (!progress.is_none()) progress(epoch);
-  };
+  if (!progress.is_none()) {
+    options.progress = [progress](const mlp::Epoch& epoch) {
+      const nb::gil_scoped_acquire acquired;
+      progress(epoch);
+    };
+  }
   mlp::Dataset data{view_of(x), {}, view_of(teacher), classes};
   if (target) data.target = {view_of(*target), parse_kind(kind)};
   return without_gil([&] { return mlp::train(data, options); });

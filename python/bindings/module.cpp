@@ -16,6 +16,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
     }
   });
 
+  kldiv::python::main_thread = nb::cast<unsigned long>(
+      nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   module.def("version", &kldiv::version);
   module.def("set_num_threads", &kldiv::set_num_threads, nb::arg("count"),
              "Use at most this many threads; 0 follows OMP_NUM_THREADS. No result depends on it.");

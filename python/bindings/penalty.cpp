@@ -17,8 +17,9 @@ void penalty(const Array& logp, const Array& logp_ref, const std::optional<Array
              const std::optional<MutableArray>& gradient) {
   const PenaltyOptions options{parse_estimator(estimator), view_of(logp_old), plain_gradient,
                                view_of(weights), clamp.value_or(PenaltyOptions().clamp)};
-  const nb::gil_scoped_release released;
-  kl_penalty(view_of(logp), view_of(logp_ref), view_of(values), options, view_of(gradient));
+  without_gil([&] {
+    kl_penalty(view_of(logp), view_of(logp_ref), view_of(values), options, view_of(gradient));
+  });
 }
 
 void shape(const Dense<double>& penalties, const Dense<const double>& rewards, double beta,

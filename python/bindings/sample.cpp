@@ -57,9 +57,12 @@ void bind_sample(nb::module_& module) {
       return estimate_kl(to_numbers(x), to_numbers(y), {interval, permutations, seed});
     }));
   });
-  module.def("mutual_information", [](const ConstDoubles& x, const ConstDoubles& y) {
-    return to_tuple(without_gil([&] { return mutual_information(to_numbers(x), to_numbers(y)); }));
-  });
+  module.def("mutual_information",
+             [](const ConstDoubles& x, bool x_labels, const ConstDoubles& y, bool y_labels) {
+               return to_tuple(without_gil([&] {
+                 return mutual_information(to_numbers(x), to_numbers(y), {x_labels, y_labels});
+               }));
+             });
   module.def("table_information",
              [](const ConstDoubles& joint) { return mutual_information(to_numbers(joint)); });
   module.def("drift", &drift_of);

@@ -89,11 +89,11 @@ def kl(
     Raises:
         ValueError: For a row that is not a distribution. A row that holds a NaN gives NaN.
     """
-    values: Values
-    if isinstance(p, Distribution) and isinstance(q, Distribution) and temperature == 1:
-        values = _core.measure(_KL, p._handle, q._handle, base)  # The short way
-    else:
-        values = _evaluate(Measure.kl, p, q, kind, axis, temperature, base)
+    values: Values = (
+        _core.measure(_KL, p._handle, q._handle, base)  # The short way
+        if isinstance(p, Distribution) and isinstance(q, Distribution) and temperature == 1
+        else _evaluate(Measure.kl, p, q, kind, axis, temperature, base)
+    )
     return values
 
 

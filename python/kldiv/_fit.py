@@ -121,7 +121,7 @@ def fit_posterior(
         )
 
     pairs = [(None, None) if pair is None else pair for pair in ([] if bounds is None else bounds)]
-    if any(np.ndim(pair) != 1 for pair in pairs):
+    if any(np.array(pair).shape != (2,) for pair in pairs):
         raise ValueError("bounds must have a pair (low, high) for each parameter.")
     lower = [-math.inf if low is None else float(low) for low, _ in pairs]
     upper = [math.inf if high is None else float(high) for _, high in pairs]

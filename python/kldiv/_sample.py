@@ -3,6 +3,8 @@
 import json
 import math
 import sys
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -21,7 +23,7 @@ class Estimate:
 
     Attributes:
         pvalue: Against P = Q, if permutations were asked for.
-        saturated: Much of x lies where y has hardly a point, so the true KL may be far larger.
+        saturated: The rows are too few to show all of it, so the truth may be far larger.
     """
 
     value: float
@@ -40,7 +42,7 @@ class Estimate:
         if self.stderr > 0:
             text += f" (95% interval {low:.3g} to {high:.3g})"
         if self.saturated:
-            return f"at least {text}: y does not cover x"
+            return f"at least {text}: the samples cannot show more"
         return f"{text}: within noise of zero" if low == 0 and self.method != "exact" else text
 
 
@@ -50,25 +52,41 @@ def _estimate(fields: tuple[Any, ...]) -> Estimate:
     return Estimate(value, stderr, interval, pvalue, saturated, "nearest neighbours")
 
 
-def _coded(name: str, *samples: ArrayLike) -> list[NDArray[np.float64]]:
-    """The samples as numbers. Columns of labels are numbered together, in sorted order."""
-    arrays = [x if hasattr(x, "is_cpu") else np.asarray(x) for x in samples]
-    plain = [not isinstance(x, np.ndarray) or x.dtype.kind not in "OSUTMm" for x in arrays]
-    if all(plain) or len({np.shape(x)[1:] for x in arrays}) > 1:
-        return [to_doubles(x, name) for x in arrays]
-    pooled = np.concatenate(arrays)
-    columns = []
-    for column in pooled.reshape(len(pooled), -1).T:
-        try:
-            numbers = np.where(column == column, column.astype(np.float64), np.nan)
-        except (TypeError, ValueError):
-            texts = column.astype(str)
-            missing = np.isin(texts, ["None", "nan", "<NA>", "NaT"]) & (column.dtype == object)
-            numbers = np.where(missing, np.nan, np.unique(texts, return_inverse=True)[1])
-        columns.append(numbers)
-    return np.split(
-        np.column_stack(columns), np.cumsum([np.shape(x)[0] for x in arrays[:-1]], dtype=int)
+def _numbered(column: NDArray[Any]) -> tuple[NDArray[np.float64], bool]:
+    """A column as numbers, and whether those are codes for labels."""
+    if column.dtype.kind in "iu":  # Doubles would merge the neighbours of a large integer.
+        return (column - column.min() if (column > 2**53).any() else column).astype(
+            np.float64
+        ), False
+    if column.dtype.kind in "Mm":
+        return np.where(np.isnat(column), np.nan, column.astype(np.float64)), False
+    if column.dtype.kind not in "OSUT":
+        return to_doubles(column, "a sample"), False
+    texts, codes = np.unique(column.astype(str), return_inverse=True)
+    with suppress(TypeError, ValueError):
+        numbers = column.astype(np.float64)
+        if column.dtype == object and not any(isinstance(x, str) for x in column):
+            return numbers, False
+        if len(np.unique(numbers)) == len(texts):
+            return numbers, False
+    missing = np.isin(texts, ["None", "nan", "<NA>", "NaT"])[codes]
+    missing[missing] = [not isinstance(x, (str, bytes)) for x in column[missing]]
+    return np.where(missing, np.nan, codes), True
+
+
+def _coded(*samples: Any) -> tuple[list[NDArray[np.float64]], bool]:
+    """The samples as numbers, and whether any are codes. Their labels are numbered together."""
+    if any(np.ma.is_masked(x) for x in samples):
+        raise ValueError("A sample has masked entries. Leave their rows out.")
+    arrays = [to_doubles(x, "a sample") if hasattr(x, "is_cpu") else np.asarray(x) for x in samples]
+    unfit = len({x.shape[1:] for x in arrays}) > 1 or any(
+        x.ndim not in (1, 2) or not x.size for x in arrays
     )
+    if unfit or all(x.dtype.kind == "f" for x in arrays):
+        return [to_doubles(x, "a sample") for x in arrays], False
+    pooled = np.concatenate(arrays)
+    columns, labels = zip(*map(_numbered, pooled.reshape(len(pooled), -1).T), strict=True)
+    return np.split(np.column_stack(columns), [len(x) for x in arrays[:-1]]), any(labels)
 
 
 def estimate_kl(
@@ -76,9 +94,13 @@ def estimate_kl(
 ) -> Estimate:
     """KL(P‖Q) from x ~ P and y ~ Q: vectors, or a row for each point.
 
+    Data frames with the same columns are matched by name.
     `permutations`, such as 999, asks for a p-value; `seed` is for those alone.
     """
-    first, second = _coded("a sample", x, y)
+    names = [list(getattr(sample, "columns", [])) for sample in (x, y)]
+    if names[0] != names[1] and set(names[0]) == set(names[1]):
+        y = np.asarray(y)[:, [names[1].index(name) for name in names[0]]]
+    (first, second), _ = _coded(x, y)
     return _estimate(_core.estimate_kl(first, second, interval, permutations, seed))
 
 
@@ -87,7 +109,8 @@ def mutual_information(x: ArrayLike, y: ArrayLike | None = None) -> Estimate:
     if y is None:
         value = _core.table_information(to_doubles(x, "the table"))
         return Estimate(value, 0.0, (value, value), None, False, "exact")
-    return _estimate(_core.mutual_information(_coded("x", x)[0], _coded("y", y)[0]))
+    ([first], x_labels), ([second], y_labels) = _coded(x), _coded(y)
+    return _estimate(_core.mutual_information(first, x_labels, second, y_labels))
 
 
 @dataclass(frozen=True)
@@ -111,13 +134,15 @@ def _column(
     pandas = sys.modules.get("pandas")
     kind = getattr(getattr(series, "dtype", None), "kind", None)
     if pandas is not None and isinstance(series, pandas.Series):
-        if kind == "O" or kind == "b" or as_text:
+        if kind == "O" or as_text:
             codes, uniques = pandas.factorize(series)
             return str(name), _TEXT, codes.astype(np.float64), [*map(_spelled, uniques)]
         if kind == "M":
             series = series.to_numpy("datetime64[us]")
         elif kind != "m":
             series = series.to_numpy(np.float64, na_value=np.nan)
+    if np.ma.is_masked(series):
+        series = series.tolist()  # With None for each masked entry
     values = np.asarray(series)
     if values.ndim != 1:
         raise ValueError(
@@ -127,7 +152,7 @@ def _column(
         origin = np.zeros((), values.dtype)
         seconds = (values - origin) / np.timedelta64(1, "s")
         return str(name), _DATE if values.dtype.kind == "M" else _NUMBER, seconds, []
-    if values.dtype.kind in "iuf" and not as_text:
+    if values.dtype.kind in "iufb" and not as_text:
         return str(name), _NUMBER, to_doubles(values, str(name)), []
     known: dict[Any, int] = {None: -1}
     codes = np.array([known.setdefault(x, len(known) - 1) for x in values.tolist()], np.float64)
@@ -156,6 +181,11 @@ def drift(
     orders = [None, "dmy", "mdy"]
     if date_order not in orders:
         raise ValueError(f'date_order must be "dmy" or "mdy", but is {date_order!r}.')
+    for table in (reference, current):
+        if not (isinstance(table, Mapping) or hasattr(table, "columns")):
+            raise TypeError(
+                f"drift takes data frames or dictionaries, but got {type(table).__name__}."
+            )
     first = [
         _column(name, reference[name], False) for name in getattr(reference, "columns", reference)
     ]

@@ -32,6 +32,16 @@ std::vector<std::int64_t> read_whole_numbers(const std::string& name, const RowS
   return values;
 }
 
+void add_mask(const std::filesystem::path& path, const RowSource& reference, Text& text) {
+  const std::vector<std::int64_t> mask = read_whole_numbers(path, reference);
+  text.mask.resize(mask.size(), 1);
+  for (std::size_t i = 0; i < mask.size(); ++i) {
+    if (mask[i] != 0 && mask[i] != 1)
+      io::fail(path, fmt::format("must hold 0 or 1, but entry {} is {}.", i, mask[i]));
+    if (mask[i] == 0) text.mask[i] = 0;
+  }
+}
+
 // What the sources and the files say of the rows. Adds the files to `paths`.
 Text gather_text(const Sources& sources, const TextFiles& files,
                  std::vector<std::filesystem::path>& paths) {
@@ -60,15 +70,7 @@ Text gather_text(const Sources& sources, const TextFiles& files,
                "was not packed with these targets. Pass them to kldiv pack.");
     text.targets = std::move(targets);
   }
-  if (!files.mask.empty()) {
-    const std::vector<std::int64_t> mask = read_whole_numbers(files.mask, reference);
-    text.mask.resize(mask.size(), 1);
-    for (std::size_t i = 0; i < mask.size(); ++i) {
-      if (mask[i] != 0 && mask[i] != 1)
-        io::fail(files.mask, fmt::format("must hold 0 or 1, but entry {} is {}.", i, mask[i]));
-      if (mask[i] == 0) text.mask[i] = 0;
-    }
-  }
+  if (!files.mask.empty()) add_mask(files.mask, reference, text);
   if (files.sequence_length != 0 && files.sequence_length != text.length)
     text = {files.sequence_length, text.targets, text.mask};
   return text;

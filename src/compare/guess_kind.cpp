@@ -31,7 +31,7 @@ void weigh(const View& batch, std::int64_t first_row, Evidence& evidence) {
   for (std::int64_t row = 0; row < batch.shape[0]; ++row) {
     double sum = 0;
     double low = INFINITY;
-    double high = -INFINITY;
+    double high = std::numeric_limits<double>::lowest();
     for (std::int64_t c = 0; c < classes; ++c, cell += size_of(batch.dtype)) {
       const double x = read_value(batch.dtype, cell);
       sum += x;

@@ -90,11 +90,11 @@ std::vector<double> gather_slowly(const PackedRow& packed, std::size_t used, con
   }
   std::vector<double> logs;
   for (std::size_t i = 0; i < used; ++i) {
-    logs.push_back(all.data()[packed.classes[i]]);
-    if (std::ssize(logs) <= packed.head) all.data()[packed.classes[i]] = -INFINITY;
+    logs.push_back(all[packed.classes[i]]);
+    if (std::ssize(logs) <= packed.head) all[packed.classes[i]] = -HUGE_VAL;
   }
   const std::array top{std::max_element(all.begin(), all.end()) - all.begin()};
-  const double largest = all.data()[top[0]];
+  const double largest = all[top[0]];
   logs.push_back(std::isinf(largest) ? largest
                                      : largest + cross_entropy(labels(top), logits(all))[0]);
   return logs;
@@ -185,7 +185,7 @@ PackedKl packed_kl(const PackedRow& p, const Input& q, const io::Floor& q_floor,
     coarse_q[0] =
         std::max(coarse_q[0], log_q[i]) + std::log1p(std::exp(-std::abs(coarse_q[0] - log_q[i])));
   }
-  const bool possible = *std::max_element(coarse_q.begin(), coarse_q.end()) != -INFINITY;
+  const bool possible = *std::max_element(coarse_q.begin(), coarse_q.end()) != -HUGE_VAL;
   const double exact =
       possible ? kl(counts(coarse_p), logits(coarse_q), {.bad_rows_give_nan = true})[0] : INFINITY;
   if (used == head || !std::isfinite(exact)) return {exact, exact, 0};

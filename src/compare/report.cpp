@@ -28,12 +28,11 @@ class Rows {
     std::map<std::int64_t, std::int32_t> indices;
     for (const Scores* run : runs) {
       for (std::int64_t i = 0; i < run->rows(); ++i) {
-        if (std::isnan(run->candidates[0].kl.data()[i])) continue;
+        if (std::isnan(run->candidates[0].kl[i])) continue;
         ++count;
         if (run->length == 0) continue;
         const auto [sequence, position] = std::div(run->first_position + i, run->length);
-        const auto [entry, fresh] =
-            indices.try_emplace(run->sequences.data()[sequence], sequences.size());
+        const auto [entry, fresh] = indices.try_emplace(run->sequences[sequence], sequences.size());
         if (fresh) sequences.push_back(entry->first);
         clusters.of_row.push_back(entry->second);
         positions.push_back(static_cast<std::int32_t>(position));
@@ -44,7 +43,7 @@ class Rows {
     // One sequence has only its own stretches to go by.
     clusters.count = std::llround(std::ceil(std::sqrt(count)));
     for (std::int64_t i = 0; i < count; ++i)
-      clusters.of_row.data()[i] = static_cast<std::int32_t>(i * clusters.count / count);
+      clusters.of_row[i] = static_cast<std::int32_t>(i * clusters.count / count);
   }
 
   // `pick` gives a run's column.
@@ -115,7 +114,7 @@ std::vector<SequenceReport> by_sequence(const Rows& rows, const Column& kl, cons
   if (rows.sequences.empty() || rows.sequences.size() > 10'000) return {};
   std::vector<SequenceReport> reports(rows.sequences.size());
   for (std::size_t i = 0; i < kl.size(); ++i) {
-    SequenceReport& sums = reports.data()[reports.size() == 1 ? 0 : rows.clusters.of_row[i]];
+    SequenceReport& sums = reports[reports.size() == 1 ? 0 : rows.clusters.of_row[i]];
     ++sums.rows;
     sums.kl += kl[i];
     sums.top1_agreement += agrees[i];
@@ -145,7 +144,7 @@ Curve histogram(const Column& kl) {
   Curve curve;
   double rest = static_cast<double>(kl.size()) - counts[2047] - counts[0];
   for (int exponent = 2046; rest > 0; --exponent) {
-    const double count = std::ssize(curve.x) + 1 == kMostBins ? rest : counts.data()[exponent];
+    const double count = std::ssize(curve.x) + 1 == kMostBins ? rest : counts[exponent];
     if (curve.x.empty() && count == 0) continue;
     curve.x.insert(curve.x.begin(), (exponent - 1022.5) * std::log10(2));
     curve.y.insert(curve.y.begin(), count / static_cast<double>(kl.size()));
@@ -161,7 +160,7 @@ Curve by_position(const Rows& rows, const Column& kl) {
       *std::max_element(rows.positions.begin(), rows.positions.end()) / kMostBins + 1;
   std::vector<std::array<double, 3>> sums(kMostBins);
   for (std::size_t i = 0; i < kl.size(); ++i) {
-    auto& [count, position, total] = sums.data()[rows.positions[i] / width];
+    auto& [count, position, total] = sums[rows.positions[i] / width];
     ++count;
     position += rows.positions[i];
     total += kl[i];
@@ -184,7 +183,7 @@ std::vector<WorstRow> worst_rows(const std::vector<const Scores*>& runs, std::si
       const std::int64_t place = run->first_position + row.row;
       row.row += first;
       row.position = run->length > 0
-                         ? Shape{run->sequences.data()[place / run->length], place % run->length}
+                         ? Shape{run->sequences[place / run->length], place % run->length}
                          : Shape{row.row};
       all.push_back(std::move(row));
     }

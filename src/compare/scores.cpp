@@ -57,20 +57,7 @@ class Scorer {
       CandidateScores& own = scores.candidates[k];
       const Side q = read(k + 1, q_buffers_, own.log_probability, own.dropped_mass);
       p ? against_rows(*p, q, k, own) : against_pack(q, k, own);
-      double bar = bars_[k].height();
-      for (std::size_t i = 0; i < q.tops.size(); ++i) {
-        own.floored_targets += floored(p_buffers_, i) || floored(q_buffers_, i) ? 1 : 0;
-        at(own.agrees)[i] = q.tops[i] == (p ? p->tops[i] : packed_[i].classes[0]) ? 1 : 0;
-        const double kl = p ? at(own.kl)[i] : std::max(at(own.kl)[i], at(own.second)[i]);
-        if (kl < bar || !bars_[k].admits(kl, static_cast<std::size_t>(options_.worst_rows)))
-          continue;
-        // Of equal values only the first can stay, so a run needs no more than the count of them.
-        const auto as_bad = std::count_if(own.worst.begin(), own.worst.end(),
-                                          [kl](const WorstRow& x) { return x.kl >= kl; });
-        if (as_bad < options_.worst_rows) own.worst.push_back(describe(p, q, i, kl));
-        bar = std::max(bars_[k].height(),
-                       as_bad < options_.worst_rows ? bar : std::nextafter(kl, INFINITY));
-      }
+      tally(p, q, k, own);
     }
   }
 
@@ -78,6 +65,23 @@ class Scorer {
   template <class T>
   std::span<T> at(std::vector<T>& column) const {
     return {column.data() + (first_ - start_), static_cast<std::size_t>(count_)};
+  }
+
+  // Each row's agreement, and whether it is among the worst.
+  void tally(const std::optional<Side>& p, const Side& q, std::size_t k, CandidateScores& own) {
+    double bar = bars_[k].height();
+    for (std::size_t i = 0; i < q.tops.size(); ++i) {
+      own.floored_targets += floored(p_buffers_, i) || floored(q_buffers_, i) ? 1 : 0;
+      at(own.agrees)[i] = q.tops[i] == (p ? p->tops[i] : packed_[i].classes[0]) ? 1 : 0;
+      const double kl = p ? at(own.kl)[i] : std::max(at(own.kl)[i], at(own.second)[i]);
+      if (kl < bar || !bars_[k].admits(kl, static_cast<std::size_t>(options_.worst_rows))) continue;
+      // Of equal values only the first can stay, so a run needs no more than the count of them.
+      const auto as_bad = std::count_if(own.worst.begin(), own.worst.end(),
+                                        [kl](const WorstRow& x) { return x.kl >= kl; });
+      if (as_bad < options_.worst_rows) own.worst.push_back(describe(p, q, i, kl));
+      bar = std::max(bars_[k].height(),
+                     as_bad < options_.worst_rows ? bar : std::nextafter(kl, INFINITY));
+    }
   }
 
   [[nodiscard]] bool floored(const RowBuffers& buffers, std::size_t row) const {
@@ -175,9 +179,9 @@ class Scorer {
   [[nodiscard]] std::vector<Choice> choices(const Side& side, std::size_t row) const {
     std::vector<double> p = probabilities_of(row_of(side.rows, static_cast<std::int64_t>(row)));
     std::vector<Choice> result;
-    for (std::int64_t top = side.tops[row]; result.size() < kChoices && p.data()[top] > 0;
+    for (std::int64_t top = side.tops[row]; result.size() < kChoices && p[top] > 0;
          top = cpu::top_classes({p.data(), {1, classes_}})[0]) {
-      result.push_back({top, std::exchange(p.data()[top], 0)});
+      result.push_back({top, std::exchange(p[top], 0)});
     }
     return result;
   }
@@ -196,7 +200,7 @@ class Scorer {
     if (p && std::isinf(kl))
       worst.impossible_class = impossible_class(row_of(p->rows, i), row_of(q.rows, i)).value_or(-1);
     if (text_.targets.empty()) return worst;
-    worst.target = text_.targets.data()[row];
+    worst.target = text_.targets[row];
     const std::int64_t position = text_.length > 0 ? row % text_.length : row;
     const std::int64_t own = std::min(position, kContext);
     if (!text_.prompts.empty()) {

@@ -32,8 +32,7 @@ Mean Clusters::mean(std::span<const double> values) const {
   const double scale = 1 / unit;
   const double mean = pairwise_sum(values, [=](double x) { return x * scale; }) / rows;
   std::vector<double> totals(of_row.empty() ? 0 : static_cast<std::size_t>(count));
-  for (std::size_t i = 0; i < of_row.size(); ++i)
-    totals.data()[of_row[i]] += values[i] * scale - mean;
+  for (std::size_t i = 0; i < of_row.size(); ++i) totals[of_row[i]] += values[i] * scale - mean;
   const double squares =
       of_row.empty()
           ? pairwise_sum(values, [=](double x) { return (x * scale - mean) * (x * scale - mean); })
@@ -67,7 +66,7 @@ Summary Clusters::summarize(std::vector<double> values) const {
     if (fresh)
       std::nth_element(values.begin() + *std::prev(place) + 1, values.begin() + rank,
                        values.begin() + *std::next(place));
-    return values.data()[rank];
+    return values[rank];
   };
   for (const auto& [level, field] : {std::pair(0.5, &Summary::median),
                                      {0.75, &Summary::p75},

@@ -20,8 +20,8 @@ std::uint32_t distances_in(const double* leaf, const double* query, std::int64_t
   constexpr int kWidth = HWY_LANES(double);
   std::uint32_t below = 0;
   for (int first = 0; first < cpu::kLeafPoints; first += 4 * kWidth) {
-    hn::Vec<decltype(d)> sums[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d),
-                                    hn::Zero(d)};  // NOLINT(*-avoid-c-arrays)
+    // NOLINTNEXTLINE(*-avoid-c-arrays)
+    hn::Vec<decltype(d)> sums[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
     for (std::int64_t axis = 0; axis < dim; ++axis) {
 #pragma GCC unroll 4
       for (int j = 0; j < 4; ++j) {

@@ -60,7 +60,7 @@ template <class K, class V>
 [[gnu::noinline]] bool run_tiles(const cpu::Task& task, cpu::RowRange rows) {
   const Cooling<Scalar<V>> cooling(task.temperature);
   const int classes = static_cast<int>(task.classes);
-  const bool side_by_side = classes <= kShortRow;
+  const bool side_by_side = classes <= cpu::kShortRow;
   const std::int64_t step = side_by_side ? kLanes<V> : 1;
   const std::int64_t end = rows.first + rows.count;
   Stage<V> stage(task);

@@ -36,14 +36,15 @@ class TokenRun {
     return buffer_.data();
   }
 
-  T* begin_write(const MutableView& view) {
-    return in_place(view) ? static_cast<T*>(view.data) + first_ : buffer_.data();
+  T* begin_write(const std::optional<MutableView>& view) {
+    if (!view) return nullptr;
+    return in_place(*view) ? static_cast<T*>(view->data) + first_ : buffer_.data();
   }
 
-  void end_write(const MutableView& view) const {
-    if (in_place(view)) return;
-    narrow(buffer_.data(), count_, view.dtype,
-           static_cast<std::byte*>(view.data) + first_ * stride(view), stride(view));
+  void end_write(const std::optional<MutableView>& view) const {
+    if (!view || in_place(*view)) return;
+    narrow(buffer_.data(), count_, view->dtype,
+           static_cast<std::byte*>(view->data) + first_ * stride(*view), stride(*view));
   }
 
  private:
@@ -63,17 +64,17 @@ void penalties_in(const View& logp, const View& logp_ref, const std::optional<Mu
                   const PenaltyOptions& options, const std::optional<MutableView>& gradient,
                   std::int64_t first, std::int64_t end) {
   std::array<TokenRun<V>, 6> runs;
+  const PenaltyForm form{options.estimator, options.logp_old.has_value(), options.plain_gradient,
+                         options.clamp};
   for (; first < end; first += TokenRun<V>::kLength) {
     const auto count = static_cast<int>(std::min<std::int64_t>(TokenRun<V>::kLength, end - first));
     for (TokenRun<V>& run : runs) run.select(first, count);
     const auto* const own = runs[0].read(logp);
     const auto* const reference = runs[1].read(logp_ref);
     const auto* const old = options.logp_old ? runs[2].read(*options.logp_old) : own;
-    auto* const value_out = values ? runs[3].begin_write(*values) : nullptr;
+    auto* const value_out = runs[3].begin_write(values);
     const auto* const weights = options.weights ? runs[5].read(*options.weights) : nullptr;
-    auto* const gradient_out = gradient ? runs[4].begin_write(*gradient) : nullptr;
-    const PenaltyForm form{options.estimator, options.logp_old.has_value(), options.plain_gradient,
-                           options.clamp};
+    auto* const gradient_out = runs[4].begin_write(gradient);
     for (int i = 0; i < count; i += kLanes<V>) {
       const Penalty<V> result =
           penalty(load<V>(own + i), load<V>(reference + i), load<V>(old + i), form);
@@ -81,8 +82,8 @@ void penalties_in(const View& logp, const View& logp_ref, const std::optional<Mu
       if (value_out != nullptr) store(weighted(weight, result.value), value_out + i);
       if (gradient_out != nullptr) store(weighted(weight, result.gradient), gradient_out + i);
     }
-    if (values) runs[3].end_write(*values);
-    if (gradient) runs[4].end_write(*gradient);
+    runs[3].end_write(values);
+    runs[4].end_write(gradient);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "cpu/dispatch.h"
+#include "cpu/gather.h"
 #include "cpu/threads.h"
 #include "math/precision.h"
 
@@ -70,11 +71,11 @@ void run_rounds(Task task, Kernel kernel, const Shards& shards, const std::vecto
 
 }  // namespace
 
-void run(const Task& task, const std::function<bool(std::int64_t)>& is_valid) {
+void run(const Task& given, const std::function<bool(std::int64_t)>& is_valid) {
   const Kernel f32 = kF32Kernels[active_index()];
   const Kernel f64 = kF64Kernels[active_index()];
-  const bool single = fits_floats(task);
-  share_rows(task, [&](RowRange rows, int threads) {
+  const bool single = fits_floats(given);
+  const auto run_rows = [&](const Task& task, RowRange rows, int threads) {
     if (!(single ? f32 : f64)(task, rows, threads)) return;
     if (single) for_each_failure(task, rows, [&](RowRange failed) { f64(task, failed, threads); });
     for_each_failure(task, rows, [&](RowRange failed) {
@@ -85,6 +86,14 @@ void run(const Task& task, const std::function<bool(std::int64_t)>& is_valid) {
         }
       }
     });
+  };
+  if (!is_worth_gathering(given)) {
+    share_rows(given, [&](RowRange rows, int threads) { run_rows(given, rows, threads); });
+    return;
+  }
+  parallel_for((given.rows - 1) / kGatheredRows + 1, available_threads(), [&](std::int64_t i) {
+    const RowRange rows{i * kGatheredRows, std::min(kGatheredRows, given.rows - i * kGatheredRows)};
+    run_rows(GatheredRows(given, rows).task(), rows, 1);
   });
 }
 

@@ -24,9 +24,6 @@ KLDIV_BEGIN_TARGET
 template <class V>
 inline constexpr int kBlock = std::min<int>(65536 / sizeof(Scalar<V>), 512 * kLanes<V>);
 
-// Rows of up to this many classes go side by side in the lanes.
-inline constexpr int kShortRow = 256;
-
 // A thread has one Stage at a time. A `finish` call must follow each gradient that a tile wrote.
 template <class V>
 class Stage {
@@ -213,7 +210,7 @@ class Stage {
   }
 
   static T* buffer(std::size_t index) {
-    static_assert(kShortRow * kCount <= kBlock<V> &&
+    static_assert(cpu::kShortRow * kCount <= kBlock<V> &&
                   5 * kBlock<V> * sizeof(T) <= cpu::kScratchBytes);
     return static_cast<T*>(cpu::thread_scratch()) + index * kBlock<V>;
   }

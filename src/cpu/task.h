@@ -49,6 +49,9 @@ struct Operand : Matrix {
   double sum_tolerance = 0;  // For probs
 };
 
+// Rows of up to this many classes go side by side in the lanes.
+inline constexpr int kShortRow = 256;
+
 inline constexpr std::size_t kP = 0;
 inline constexpr std::size_t kQ = 1;
 

@@ -7,9 +7,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "kldiv/error.h"
 #include "kldiv/runtime.h"
@@ -25,7 +27,39 @@ std::atomic<int> requested_threads{0};
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 
+// The first failure of a parallel loop.
+struct Failure {
+  void record(std::int64_t i) {
+    const std::scoped_lock lock(mutex);
+    if (i >= index) return;
+    index = i;
+    exception = std::current_exception();
+  }
+
+  std::atomic<std::int64_t> index;
+  std::exception_ptr exception{};
+  std::mutex mutex{};
+};
+
+struct Abandoned {};
+
+struct Watch {
+  void (*check)() = nullptr;
+  std::chrono::steady_clock::time_point due{};
+  // The loop that this thread works for, and its place there.
+  Failure* failure = nullptr;
+  std::int64_t index = 0;
+};
+
+thread_local Watch watch;
+
 }  // namespace
+
+Interruption::Interruption(void (*check)()) : outer_check_(std::exchange(watch.check, check)) {
+  watch.due = {};
+}
+
+Interruption::~Interruption() { watch.check = outer_check_; }
 
 void set_num_threads(int count) {
   if (count < 0 || count > kMostThreads) {
@@ -47,31 +81,48 @@ void* thread_scratch() {
     std::array<std::byte, kScratchBytes> bytes;
   };
   thread_local const auto scratch = std::make_unique_for_overwrite<Scratch>();
-  return scratch
-      .get();  // NOLINT(clang-analyzer-cplusplus.NewDelete): it lasts as long as the thread
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): it lasts as long as the thread
+  return scratch.get();
 }
 
 int available_threads() { return omp_in_parallel() != 0 ? 1 : num_threads(); }
 
+void check_interruption() {
+  Watch& own = watch;
+  if (own.failure != nullptr && own.failure->index < own.index) throw Abandoned();
+  if (own.check == nullptr) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (now < own.due) return;
+  if (std::exchange(own.due, now + std::chrono::milliseconds(50)) == Watch().due) return;
+  try {
+    own.check();
+  } catch (...) {
+    if (own.failure != nullptr) own.failure->record(-1);  // Before all other work, so that ends too
+    throw;
+  }
+}
+
 void parallel_for(std::int64_t count, int threads, const std::function<void(std::int64_t)>& body) {
   if (count <= 1 || threads <= 1) {
-    for (std::int64_t i = 0; i < count; ++i) body(i);
+    for (std::int64_t i = 0; i < count; ++i) {
+      check_interruption();
+      body(i);
+    }
     return;
   }
-  std::atomic<std::int64_t> failed_at{count};
-  std::exception_ptr failure;
-  std::mutex failure_mutex;
+  Failure failure{count};
   const auto guarded = [&](std::int64_t i) {
-    if (i > failed_at) return;
+    if (i > failure.index) return;
+    Failure* const outer = std::exchange(watch.failure, &failure);
+    const std::int64_t outer_index = std::exchange(watch.index, i);
     try {
+      check_interruption();
       body(i);
     } catch (...) {
-      const std::scoped_lock lock(failure_mutex);
-      if (i < failed_at) {
-        failed_at = i;
-        failure = std::current_exception();
-      }
+      failure.record(i);
     }
+    watch.failure = outer;
+    watch.index = outer_index;
   };
   if (count <= threads) {
 #pragma omp parallel for schedule(static) num_threads(threads)
@@ -81,7 +132,7 @@ void parallel_for(std::int64_t count, int threads, const std::function<void(std:
 #pragma omp parallel for schedule(dynamic, count / threads / 32 + 1) num_threads(threads)
     for (std::int64_t i = 0; i < count; ++i) guarded(i);
   }
-  if (failure) std::rethrow_exception(failure);
+  if (failure.exception) std::rethrow_exception(failure.exception);
 }
 
 void parallel_for_fixed(std::int64_t count, int threads,

@@ -6,6 +6,9 @@
 
 namespace kldiv::cpu {
 
+// Throws if the call is to end: see Interruption. Long loops call it, and parallel_for does.
+void check_interruption();
+
 // Calls body(i) for each i in [0, count), on at most `threads` threads. If some calls throw, later
 // ones may be skipped, and the exception of the lowest i is rethrown.
 void parallel_for(std::int64_t count, int threads, const std::function<void(std::int64_t)>& body);

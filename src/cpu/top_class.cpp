@@ -18,7 +18,7 @@ void top_classes_in(const cpu::Task& task, std::int64_t* tops) {
   const auto largest = [](const Tile<V>& tile) KLDIV_LAMBDA {
     return tile.max([](V a, V /*unused*/) KLDIV_LAMBDA { return Values<V, 1>{a}; })[0];
   };
-  for (std::int64_t row = 0; row < task.rows && task.classes <= kShortRow; row += kLanes<V>) {
+  for (std::int64_t row = 0; row < task.rows && task.classes <= cpu::kShortRow; row += kLanes<V>) {
     const std::int64_t count = std::min<std::int64_t>(kLanes<V>, task.rows - row);
     const Tile<V> tile = stage.short_rows({row, count});
     const V top = largest(tile);
@@ -28,7 +28,7 @@ void top_classes_in(const cpu::Task& task, std::int64_t* tops) {
     store(index, indices.data());
     std::copy_n(indices.begin(), count, tops + row);
   }
-  for (std::int64_t row = 0; row < task.rows && task.classes > kShortRow; ++row) {
+  for (std::int64_t row = 0; row < task.rows && task.classes > cpu::kShortRow; ++row) {
     T best = -Precision<T>::kInfinity;
     for (std::int64_t first = 0; first < task.classes; first += kBlock<V>) {
       const auto count = static_cast<int>(std::min<std::int64_t>(kBlock<V>, task.classes - first));

@@ -18,8 +18,7 @@ struct HostGroup {
     std::vector<decltype(f(0))> own;
     each([&](int rank) { own.push_back(f(rank)); });
     const auto absorb = [&](int into, int from) {
-      for (std::size_t j = 0; j < own[0].size(); ++j)
-        own.data()[into][j] = op(own.data()[into][j], own.data()[from][j]);
+      for (std::size_t j = 0; j < own[0].size(); ++j) own[into][j] = op(own[into][j], own[from][j]);
     };
     for (int distance = 1; distance < kWarp; distance *= 2) {
       for (int rank = 0; rank < threads; rank += 2 * distance) absorb(rank, rank + distance);

@@ -22,7 +22,7 @@ class CustomLaw final : public Law {
     const double mass = density_.discrete ? total_mass(*this)
                                           : Quadrature(*this, *this, nothing).sum(Quadrature::kP);
     const bool heavy = std::min(outline_.tails[0].index, outline_.tails[1].index) <= 0;
-    shift_ += heavy ? kInfinity : std::log(mass);
+    shift_ += std::log(heavy ? HUGE_VAL : mass);
     if (!(density_.normalize ? std::isfinite(shift_) : std::abs(shift_) < 1e-6)) {
       throw Error(fmt::format(
           "Density: it must have a total of 1, but has {:.7g}. If that is so, pass normalize. "

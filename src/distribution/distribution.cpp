@@ -45,8 +45,7 @@ void choose_family(std::string_view name, std::vector<Parameter> given,
       if (!places) continue;
       const int place = (*places)[i];
       batch.parameters.push_back(
-          {std::string(rule.name),
-           place < 0 ? *rule.otherwise : std::move(given.data()[place].value)});
+          {std::string(rule.name), place < 0 ? *rule.otherwise : std::move(given[place].value)});
     }
     batch.family = &family;
     if (places) return;
@@ -188,6 +187,7 @@ Columns Distribution::Batch::columns(std::int64_t index, const Shape& whole) con
   return result;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a mixture's laws are made from its parts'
 LawPointer Distribution::Batch::law(std::int64_t index, const Shape& whole) const {
   if (!laws.empty()) return laws[static_cast<std::size_t>(source_index(index, whole, shape))];
   const Columns own = columns(index, whole);
@@ -341,6 +341,7 @@ Numbers Distribution::sample(std::int64_t draws, std::uint64_t seed) const {
   Random random(seed);
   std::vector<double> own(static_cast<std::size_t>(draws * dim));
   for (std::int64_t law = 0; law < laws && draws > 0; ++law) {
+    cpu::check_interruption();
     batch_->law(law, batch_shape())->sample(random, own);
     for (std::int64_t i = 0; i < draws; ++i)
       std::copy_n(own.data() + i * dim, dim, result.data() + (i * laws + law) * dim);

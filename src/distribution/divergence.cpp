@@ -83,6 +83,14 @@ Columns gather(const Distribution::Batch& batch, const Shape& whole, std::int64_
   return columns;
 }
 
+template <class F>
+void for_each_non_finite(std::span<const double> values, const F& f) {
+  if (std::isfinite(linear::sum_of_squares(values))) return;  // Far quicker than the loop
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+    if (!std::isfinite(values[i])) f(i);
+  }
+}
+
 }  // namespace
 
 std::string_view name_of(Method method) {
@@ -149,8 +157,8 @@ Estimate divergence(const Distribution& p, const Distribution& q, Quantity quant
   std::mutex summary_mutex;
   const auto settle = [&](std::int64_t i) {
     const Estimate one = estimate(quantity, first.law(i, shape), second.law(i, shape), options);
-    values.data()[i] = one.value;
-    if (!errors.empty()) errors.data()[i] = one.error * unit;
+    values[i] = one.value;
+    if (!errors.empty()) errors[i] = one.error * unit;
     if (one.method == Method::closed_form && one.reason.empty()) return;
     const std::scoped_lock lock(summary_mutex);
     summary.method = std::max(summary.method, one.method);
@@ -162,16 +170,14 @@ Estimate divergence(const Distribution& p, const Distribution& q, Quantity quant
     const std::int64_t start = part * share;
     const std::span<double> own(values.data() + start,
                                 static_cast<std::size_t>(std::min(share, count - start)));
-    double total = NAN;  // Finite if every value is
-    if (bulk != nullptr) {
+    if (bulk == nullptr) {
+      own[0] = NAN;
+    } else {
       std::array<std::array<std::vector<double>, kMostParameters>, 2> storage;
       bulk(gather(first, shape, start, std::ssize(own), storage[0]),
            gather(second, shape, start, std::ssize(own), storage[1]), first.width, own);
-      total = linear::sum_of_squares(own);
     }
-    for (std::size_t i = 0; !std::isfinite(total) && i < own.size(); ++i) {
-      if (bulk == nullptr || !std::isfinite(own[i])) settle(start + static_cast<std::int64_t>(i));
-    }
+    for_each_non_finite(own, [&](std::int64_t i) { settle(start + i); });
     for (std::size_t i = 0; unit != 1 && i < own.size(); ++i) own[i] *= unit;
   });
   return summary;

@@ -78,8 +78,7 @@ Matrix GaussianLaw::whitened(std::span<const double> points) const {
   const std::int64_t dim = gaussian_.dim();
   Matrix centred(dim, std::ssize(points) / dim);
   for (std::int64_t i = 0; i < centred.columns(); ++i) {
-    for (std::int64_t j = 0; j < dim; ++j)
-      centred[j][i] = points.data()[i * dim + j] - gaussian_.mean.data()[j];
+    for (std::int64_t j = 0; j < dim; ++j) centred[j][i] = points[i * dim + j] - gaussian_.mean[j];
   }
   return solve(gaussian_.factor, std::move(centred));
 }
@@ -120,7 +119,7 @@ std::optional<double> GaussianLaw::kl(const Law& other) const {
   const std::int64_t dim = p.dim();
   Matrix gaps(dim, dim + 1);  // Of the means, and then of the factors
   for (std::int64_t i = 0; i < dim; ++i) {
-    gaps[i][0] = p.mean.data()[i] - q.mean.data()[i];
+    gaps[i][0] = p.mean[i] - q.mean[i];
     std::transform(p.factor[i], p.factor[i] + i + 1, q.factor[i], gaps[i] + 1, std::minus());
   }
   gaps = solve(q.factor, std::move(gaps));

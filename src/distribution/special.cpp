@@ -2,6 +2,7 @@
 
 #include <boost/math/distributions/students_t.hpp>
 #include <boost/math/special_functions/digamma.hpp>
+#include <boost/math/special_functions/expint.hpp>
 #include <boost/math/special_functions/gamma.hpp>
 
 #include "math/closed-inl.h"
@@ -38,6 +39,8 @@ double saddle_term(double u, double v, double gap, double log_v) {
   return gap -
          u * (std::isnormal(v) && std::isnormal(v / u) ? std::log(v / u) : log_v - std::log(u));
 }
+
+double exponential_integral(double x) { return boost::math::expint(1, x, InDoubles()); }
 
 double gamma_entropy(double a) {
   return stirling_rest(a) + (1 - a) * stirling_slope(a) + std::log(a);

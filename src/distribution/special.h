@@ -28,6 +28,9 @@ double student_reach(double df);
 
 double chi_square_tail(double x, double df);
 
+// E₁(x), the integral of e^−t/t from x on.
+double exponential_integral(double x);
+
 // log(1 + z²) for z = (x − loc)/scale.
 double log_one_plus_square(Point x, double loc, double scale);
 

@@ -20,6 +20,11 @@ struct Finding {
   std::optional<RowError::Fault> fault;
 };
 
+auto bad_value(const auto& fault, double x, std::int64_t place) {
+  return fault(x < 0 ? "must not be negative" : "must not be +inf",
+               fmt::format("has {:g} at class {}", x, place), x < -1e-3 ? "logits" : "");
+}
+
 Finding inspect(const cpu::Operand& input, char argument, std::int64_t row, std::int64_t classes) {
   const auto fault = [&](std::string rule, std::string found, std::string fits = "") {
     return Finding{false, {{argument, row, std::move(rule), std::move(found), std::move(fits)}}};
@@ -39,10 +44,7 @@ Finding inspect(const cpu::Operand& input, char argument, std::int64_t row, std:
   for (std::int64_t i = 0; i < classes; ++i) {
     const double x = read_value(input.dtype, start + i * input.class_stride);
     if (std::isnan(x)) return {true, {}};
-    if (!finding.fault && (x == kInfinity || (x < 0 && !logits))) {
-      finding = fault(x < 0 ? "must not be negative" : "must not be +inf",
-                      fmt::format("has {:g} at class {}", x, i), x < -1e-3 ? "logits" : "");
-    }
+    if (!finding.fault && (x == kInfinity || (x < 0 && !logits))) finding = bad_value(fault, x, i);
     top = std::max(top, x);
     if (!logits) sum += x;
   }

@@ -51,9 +51,9 @@ Gaussian overall(const Cloud& cloud) {
   std::vector<double> mean(static_cast<std::size_t>(dim));
   for (std::int64_t i = 0; i < cloud.size(); ++i) {
     for (std::int64_t j = 0; j < dim; ++j)
-      mean.data()[j] += cloud.weights.data()[i] * (cloud.points.data()[i * dim + j] - origin[j]);
+      mean[j] += cloud.weights[i] * (cloud.points[i * dim + j] - origin[j]);
   }
-  for (std::int64_t j = 0; j < dim; ++j) mean.data()[j] += origin[j];
+  for (std::int64_t j = 0; j < dim; ++j) mean[j] += origin[j];
   const Matrix sums = moments_of({{1, {mean, Matrix::identity(dim)}}}, cloud).sums[0];
   Matrix covariance(dim, dim);
   for (std::int64_t j = 0; j < dim; ++j) std::copy_n(sums[j], dim, covariance[j]);
@@ -92,7 +92,7 @@ ForwardFit stepped(Components components, const Moments& moments, const Matrix& 
       for (std::int64_t j = 0; j < i; ++j) change[i][j] *= stride;
       change[i][i] = std::pow(change[i][i], stride);
       narrow = narrow || gaussian.factor[i][i] * change[i][i] <
-                             kNarrowest * (whole[i][i] + std::abs(gaussian.mean.data()[i]));
+                             kNarrowest * (whole[i][i] + std::abs(gaussian.mean[i]));
     }
     collapsed = collapsed || narrow;
     gaussian.mean = gaussian.place(Matrix(1, dim).add(shift, stride));
@@ -142,6 +142,7 @@ Components start_from(const Cloud& cloud, const Gaussian& whole, std::int64_t co
     scales.push_back(1 / linear::sum_of_squares(whole.factor[j], dim));
   Components components;
   for (std::int64_t k = 0; k < count; ++k) {
+    cpu::check_interruption();
     double total = 0;
     for (std::size_t i = 0; i < totals.size(); ++i)
       totals[i] = total += cloud.weights[i] * (far_apart && k > 0 ? distances[i] : 1);
@@ -149,12 +150,12 @@ Components start_from(const Cloud& cloud, const Gaussian& whole, std::int64_t co
         cloud.points.data() + static_cast<std::int64_t>(random.choice(totals)) * dim;
     components.push_back({1 / static_cast<double>(count), {{mean, mean + dim}, Matrix(dim, dim)}});
     for (std::int64_t j = 0; j < dim; ++j)
-      components.back().gaussian.factor[j][j] = 0.3 / std::sqrt(scales.data()[j]);
+      components.back().gaussian.factor[j][j] = 0.3 / std::sqrt(scales[j]);
     for (std::int64_t i = 0; i < cloud.size(); ++i) {
       double distance = 0;
       for (std::int64_t j = 0; j < dim; ++j)
-        distance += std::pow(cloud.points.data()[i * dim + j] - mean[j], 2) * scales.data()[j];
-      distances.data()[i] = std::min(distances.data()[i], distance);
+        distance += std::pow(cloud.points[i * dim + j] - mean[j], 2) * scales[j];
+      distances[i] = std::min(distances[i], distance);
     }
   }
   return components;
@@ -175,8 +176,8 @@ Cloud thinned(const Cloud& cloud, std::int64_t count, Random& random) {
 
 }  // namespace
 
-Cloud cloud_of(const Law& law,
-               Random& random) {  // NOLINT(misc-no-recursion): parts are not mixtures
+// NOLINTNEXTLINE(misc-no-recursion): parts are not mixtures
+Cloud cloud_of(const Law& law, Random& random) {
   Cloud cloud{law.space().dim, {}, {}};
   if (cloud.dim == 1) {
     cloud = nodes_of(law);
@@ -208,8 +209,8 @@ ForwardFit fit_forward(const Cloud& cloud, const FitOptions& options, Random& ra
   const std::uint64_t seed = random.bits();
   cpu::parallel_for(options.starts, cpu::available_threads(), [&](std::int64_t i) {
     Random own(seed, i);
-    trials.data()[i] = climb(start_from(few, whole, options.components, i % 4 != 3, own), few,
-                             whole.factor, 1e-3, 20);
+    trials[i] = climb(start_from(few, whole, options.components, i % 4 != 3, own), few,
+                      whole.factor, 1e-3, 20);
   });
   const ForwardFit& best =
       *std::max_element(trials.begin(), trials.end(), [](const ForwardFit& x, const ForwardFit& y) {

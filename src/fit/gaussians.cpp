@@ -22,7 +22,7 @@ Matrix whitening(const Gaussian& gaussian, const double* centre) {
   for (std::int64_t i = 0; i < dim; ++i) {
     for (std::int64_t j = 0; j <= i; ++j) {
       map[j][i] = inverted[i][j];
-      map[dim][i] -= inverted[i][j] * (gaussian.mean.data()[j] - centre[j]);
+      map[dim][i] -= inverted[i][j] * (gaussian.mean[j] - centre[j]);
     }
   }
   map[dim][dim] = 1;
@@ -54,13 +54,13 @@ class MomentPass {
       const std::int64_t count = std::min(kBlock, end - first);
       for (std::int64_t i = 0; i < count; ++i) {
         for (std::int64_t j = 0; j < dim; ++j)
-          x[j][i] = cloud_.points.data()[(first + i) * dim + j] - centre_[j];
+          x[j][i] = cloud_.points[(first + i) * dim + j] - centre_[j];
       }
       for (std::int64_t k = 0; k < parts; ++k) {
-        Matrix& own = z.data()[k];
-        multiply(transpose(x), maps_.data()[k], own);
+        Matrix& own = z[k];
+        multiply(transpose(x), maps_[k], own);
         for (std::int64_t i = 0; i < count; ++i)
-          scores[k][i] = log_weights_.data()[k] - linear::sum_of_squares(own[i], dim) / 2;
+          scores[k][i] = log_weights_[k] - linear::sum_of_squares(own[i], dim) / 2;
       }
       normalize(logits({scores[0], {count, parts}, {1, kBlock}}),
                 {shares[0], {count, parts}, {1, kBlock}}, {.bad_rows_give_nan = true});
@@ -70,12 +70,12 @@ class MomentPass {
         for (std::int64_t i = 0; i < count; ++i) {
           const double weight =
               shares[k][i] < 1e-100 ? 0 : weights[i] * shares[k][i];  // Subnormals are slow.
-          const double* const own = z.data()[k][i];
+          const double* const own = z[k][i];
           std::transform(own, own + dim + 1, weighted[i],
                          [weight](double x) { return weight * x; });
         }
-        multiply({weighted[0], dim + 1, count, 1, weighted.stride()}, z.data()[k], sum);
-        moments.sums.data()[k].add(sum);
+        multiply({weighted[0], dim + 1, count, 1, weighted.stride()}, z[k], sum);
+        moments.sums[k].add(sum);
       }
     }
     return moments;
@@ -164,7 +164,7 @@ Moments moments_of(const Components& components, const Cloud& cloud) {
   const std::int64_t share = std::max<std::int64_t>(8 * kBlock, cloud.size() / 16 + 1);
   std::vector<Moments> parts(static_cast<std::size_t>((cloud.size() + share - 1) / share));
   cpu::parallel_for(std::ssize(parts), cpu::available_threads(), [&](std::int64_t i) {
-    parts.data()[i] = pass.over(i * share, std::min(cloud.size(), (i + 1) * share));
+    parts[i] = pass.over(i * share, std::min(cloud.size(), (i + 1) * share));
   });
   for (const Moments& part : std::span(parts).subspan(1)) {
     parts[0].log_likelihood += part.log_likelihood;
@@ -184,7 +184,7 @@ Gaussian Chart::at(std::span<const double> theta) const {
   Matrix change(dim, dim);
   const double* next = theta.data() + dim;
   for (std::int64_t i = 0; i < dim; ++i) {
-    for (std::int64_t j = 0; j <= i; ++j) mean.data()[i] += basis[i][j] * theta.data()[j];
+    for (std::int64_t j = 0; j <= i; ++j) mean[i] += basis[i][j] * theta[j];
     for (std::int64_t j = diagonal ? i : 0; j < i; ++j) change[i][j] = *next++;
     change[i][i] = std::exp(*next++ / std::numbers::sqrt2);
   }
@@ -198,7 +198,7 @@ void Chart::pull_back(std::span<const double> theta, const Matrix& slopes, doubl
   std::fill_n(gradient.begin(), dim, 0);
   auto next = static_cast<std::size_t>(dim);
   for (std::int64_t i = 0; i < dim; ++i, ++next) {
-    for (std::int64_t j = 0; j <= i; ++j) gradient.data()[j] += basis[i][j] * slopes[i][dim];
+    for (std::int64_t j = 0; j <= i; ++j) gradient[j] += basis[i][j] * slopes[i][dim];
     for (std::int64_t j = diagonal ? i : 0; j < i; ++j) gradient[next++] = in_change[i][j];
     gradient[next] = (in_change[i][i] * std::exp(theta[next] / std::numbers::sqrt2) + log_det) /
                      std::numbers::sqrt2;

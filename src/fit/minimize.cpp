@@ -7,6 +7,7 @@
 #include <exception>
 #include <memory>
 
+#include "cpu/threads.h"
 #include "linear/matrix.h"
 
 namespace kldiv {
@@ -23,6 +24,7 @@ struct Search {
     double value = search.best.start_value;
     try {
       if (search.failure) return INFINITY;
+      cpu::check_interruption();
       if (search.first.empty()) value = search.objective(x, slopes);
     } catch (...) {
       search.failure = std::current_exception();  // It must not pass through C.

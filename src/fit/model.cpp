@@ -7,6 +7,15 @@
 #include "distribution/law.h"
 
 namespace kldiv {
+namespace {
+
+double unbounded(double x, double low, double high) {
+  if (!std::isfinite(low) && !std::isfinite(high)) return x;
+  return (std::isfinite(low) ? std::log(x - low) : 0) -
+         (std::isfinite(high) ? std::log(high - x) : 0);
+}
+
+}  // namespace
 
 UnboundedModel::UnboundedModel(const LogDensity& log_density, std::int64_t dim,
                                const PosteriorOptions& options)
@@ -39,10 +48,7 @@ UnboundedModel::UnboundedModel(const LogDensity& log_density, std::int64_t dim,
     if (!(x > low && x < high))
       throw Error(fmt::format(
           "fit_posterior: parameter {} starts at {}, which is not inside its bounds.", i, x));
-    if (std::isfinite(low) || std::isfinite(high)) {
-      initial_[i] = (std::isfinite(low) ? std::log(x - low) : 0) -
-                    (std::isfinite(high) ? std::log(high - x) : 0);
-    }
+    initial_[i] = unbounded(x, low, high);
   }
   initial_.resize(size);
 }

@@ -20,7 +20,7 @@ struct Judged {
   Judged(UnboundedModel& model, const Gaussian& q, const Matrix& z) : values(model(q.place(z))) {
     const double log_norm = q.log_norm();
     for (std::int64_t i = 0; i < z.rows(); ++i) {
-      const double log_p = values.log_p.data()[i];
+      const double log_p = values.log_p[i];
       if (log_p > -kInfinity)
         log_weights.push_back(log_p + linear::sum_of_squares(z[i], q.dim()) / 2 + log_norm);
     }
@@ -45,7 +45,7 @@ Gaussian best_start(UnboundedModel& model, Random& random) {
     elbos.reserve(starts.size());
     for (const Gaussian& start : starts) elbos.push_back(Judged(model, start, z).elbo);
     const auto best = std::max_element(elbos.begin(), elbos.end());
-    if (*best > -kInfinity) return starts.data()[best - elbos.begin()];
+    if (*best > -kInfinity) return starts[best - elbos.begin()];
     for (Gaussian& start : starts) start.factor.add(start.factor, -0.8);
   }
   throw Error("fit_posterior: the log-density is finite on too thin a set. Pass bounds.");
@@ -68,8 +68,7 @@ void check_gradients(UnboundedModel& model, const Gaussian& q, Random& random) {
     std::array<double, 2> rises{};  // By the gradient at each end
     for (std::int64_t at = i * dim; at < (i + 1) * dim; ++at) {
       for (const std::size_t end : {0U, 1U})
-        rises[end] +=
-            values.gradients.data()[end == 0 ? at : at + dim] * (x.data()[at + dim] - x.data()[at]);
+        rises[end] += values.gradients[end == 0 ? at : at + dim] * (x[at + dim] - x[at]);
     }
     const double rise = log_p[1] - log_p[0];
     misses += std::abs(rise - (rises[0] + rises[1]) / 2) > 0.1 * std::abs(rise) +
@@ -101,8 +100,7 @@ Matrix score_slopes(const Judged& judged, const Gaussian& q, const Matrix& z) {
   const double* log_weight = judged.log_weights.data();
   Matrix weighted(z.rows(), q.dim());
   for (std::int64_t i = 0; i < z.rows(); ++i) {
-    const double weight =
-        judged.values.log_p.data()[i] > -kInfinity ? (mean - *log_weight++) / count : 0;
+    const double weight = judged.values.log_p[i] > -kInfinity ? (mean - *log_weight++) / count : 0;
     for (std::int64_t j = 0; j < q.dim(); ++j) weighted[i][j] = weight * z[i][j];
   }
   return transpose(inverse(q.factor)) * (transpose(weighted) * z);
@@ -162,7 +160,7 @@ double pareto_shape(std::vector<double> log_weights) {
   if (excess.back() - cut < 1e-3) return 0;  // The weights are equal, but for rounding.
   for (double& x : excess)
     x = std::exp(x - log_weights.back()) - std::exp(cut - log_weights.back());
-  const double quartile = excess[static_cast<std::size_t>(count / 4 + 0.5) - 1];
+  const double quartile = excess[std::lround(count / 4) - 1];
   if (!(quartile > 0)) return kInfinity;
   const auto shape = [&](double b) {
     double sum = 0;
@@ -208,7 +206,7 @@ Numbers kept_rows(const std::vector<double>& points, const std::vector<double>& 
                   std::int64_t dim) {
   std::vector<double> kept;
   for (std::int64_t i = 0; i < std::ssize(log_p); ++i) {
-    if (log_p.data()[i] > -kInfinity)
+    if (log_p[i] > -kInfinity)
       kept.insert(kept.end(), points.begin() + i * dim, points.begin() + (i + 1) * dim);
   }
   return {{std::ssize(kept) / dim, dim}, kept};

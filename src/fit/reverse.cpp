@@ -195,9 +195,8 @@ std::vector<Components> fit_reverse(const Law& target, const Components& coverin
       dim == 1 ? Matrix() : matched_draws(options.components == 1 ? 2048 : 1024, dim, random);
   const auto descend = [&](const Components& around) {
     std::vector<Components> ends = starts_for(target, around, options, random);
-    cpu::parallel_for(
-        std::ssize(ends), target.calls_back() ? 1 : cpu::available_threads(),
-        [&](std::int64_t i) { ends.data()[i] = Descent(target, z, ends.data()[i]).run(); });
+    cpu::parallel_for(std::ssize(ends), target.calls_back() ? 1 : cpu::available_threads(),
+                      [&](std::int64_t i) { ends[i] = Descent(target, z, ends[i]).run(); });
     std::erase_if(ends, [](const Components& end) { return end.empty(); });
     return ends;
   };

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
+#include <numeric>
 
 #include "cpu/dense.h"
 #include "cpu/threads.h"
@@ -102,8 +104,9 @@ std::optional<Matrix> cholesky(const Matrix& a) {
       double* const row = lower[first + i];
       for (std::int64_t j = 0; j < first; ++j) row[j] = panel[j][i];
       for (std::int64_t j = first; j <= first + i; ++j) {
-        double rest = a[first + i][j] - known[i][j - first];
-        for (std::int64_t k = first; k < j; ++k) rest -= row[k] * lower[j][k];
+        const double rest = std::inner_product(row + first, row + j, lower[j] + first,
+                                               a[first + i][j] - known[i][j - first], std::minus(),
+                                               std::multiplies());
         row[j] = j < first + i ? rest / lower[j][j] : std::sqrt(rest);
       }
       // A pivot that is only rounding noise means that A is singular.

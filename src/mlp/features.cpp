@@ -28,7 +28,7 @@ void read_row(const View& matrix, std::int64_t row, std::span<double> to) {
         static_cast<const std::byte*>(matrix.data) + row * matrix.strides[0] * kSize;
     const std::int64_t stride = matrix.strides[1];
     for (std::int64_t i = 0; i < std::ssize(to); ++i)
-      to.data()[i] = read_as<Stored>(start + i * stride * kSize);
+      to[i] = read_as<Stored>(start + i * stride * kSize);
   });
 }
 
@@ -81,7 +81,7 @@ void standardize(const View& x, std::int64_t first, std::int64_t count, const Sc
         out[i] = static_cast<T>((values[i] - scaling.mean[i]) / scaling.scale[i]);
         finite &= std::abs(out[i]) <= std::numeric_limits<T>::max() ? 1 : 0;
       }
-      for (std::size_t i = 0; finite == 0; ++i) {
+      for (std::size_t i = 0; finite == 0 && i < values.size(); ++i) {
         if (!std::isfinite(out[i])) refuse(first + row, i, values[i]);
       }
     }

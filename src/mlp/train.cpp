@@ -73,8 +73,9 @@ class Trainer {
         batch_size_(batch_size_for(std::ssize(split_.training), options.batch_size)),
         scaling_(options.standardize ? measure_scaling(data.x, split_.training)
                                      : Scaling(columns_)),
+        // NOLINTNEXTLINE(*-avoid-c-arrays)
         x_(std::make_unique_for_overwrite<float[]>(
-            static_cast<std::size_t>(element_count(data.x.shape)))),  // NOLINT(*-avoid-c-arrays)
+            static_cast<std::size_t>(element_count(data.x.shape)))),
         batch_(batch_size_ * columns_),
         network_(initial_layers(columns_, options.hidden, data.classes, random_), batch_size_) {
     standardize(data.x, 0, data.x.shape[0], scaling_, x_.get());
@@ -133,7 +134,7 @@ class Trainer {
 
   View forward(std::span<const std::int64_t> rows, Dropout dropout) {
     const auto gather = [&](std::int64_t i) {
-      std::copy_n(x_.get() + rows.data()[i] * columns_, columns_, batch_.data() + i * columns_);
+      std::copy_n(x_.get() + rows[i] * columns_, columns_, batch_.data() + i * columns_);
     };
     const bool large = std::ssize(rows) * columns_ > 32768;
     cpu::parallel_for_fixed(std::ssize(rows), large ? cpu::available_threads() : 1,

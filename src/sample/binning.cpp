@@ -8,39 +8,68 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "distribution/law.h"
 #include "io/cells.h"
+#include "sample/precision.h"
 
 namespace kldiv {
 namespace {
 
 constexpr std::size_t kMostCategories = 30;
 
-// The start of each bin but the first. A much-repeated value has a bin to itself.
-std::vector<double> quantile_edges(std::vector<double> values, std::int64_t bins) {
-  std::erase_if(values, [](double x) { return !std::isfinite(x); });
-  std::vector<double> marks;  // At every half bin
-  if (values.empty()) return marks;
-  const auto select = [&](const auto& self, std::int64_t low, std::int64_t high) -> void {
-    if (high - low < 2) return;
-    const auto at = [&](std::int64_t step) {
-      return values.begin() + std::ssize(values) * step / (2 * bins);
-    };
-    const std::int64_t middle = (low + high) / 2;
-    std::nth_element(at(low), at(middle), at(high));
-    marks.data()[middle] = *at(middle);
-    self(self, low, middle);
-    self(self, middle, high);
+// The least value, the quantiles at every half bin, and the greatest.
+std::vector<double> quantile_marks(std::vector<double>& values, std::int64_t bins) {
+  std::vector<double> marks(static_cast<std::size_t>(2 * bins + 1));
+  const auto at = [&](std::int64_t step) {
+    return values.begin() + std::ssize(values) * step / (2 * bins);
   };
-  marks.resize(static_cast<std::size_t>(2 * bins + 1));
-  select(select, 0, 2 * bins);
+  for (std::vector<std::array<std::int64_t, 2>> ranges{{0, 2 * bins}}; !ranges.empty();) {
+    const auto [low, high] = ranges.back();
+    ranges.pop_back();
+    if (high - low < 2) continue;
+    const std::int64_t middle = (low + high) / 2;
+    if (at(middle) < at(high)) std::nth_element(at(low), at(middle), at(high));
+    marks[middle] = *at(middle);
+    ranges.insert(ranges.end(), {{low, middle}, {middle, high}});
+  }
   marks.front() = *std::min_element(values.begin(), values.end());
   marks.back() = *std::max_element(values.begin(), values.end());
+  return marks;
+}
+
+// The start of each bin but the first. A much-repeated value has a bin to itself, and if such
+// values are most of the column, the rest get quantiles of their own. Values far outside are kept
+// apart.
+std::vector<double> bin_edges(std::vector<double> values, const std::vector<double>& current,
+                              std::int64_t bins) {
+  std::erase_if(values, [](double x) { return !std::isfinite(x); });
   std::vector<double> edges;
-  for (std::size_t i = 1; i < marks.size(); ++i) {
-    if (marks[i] == marks[i - 1])
-      edges.insert(edges.end(), {marks[i], std::nextafter(marks[i], INFINITY)});
-    if (i % 2 == 0 && i + 1 < marks.size()) edges.push_back(marks[i]);
+  std::vector<double> marks;
+  for (int level = 0; level < 2 && !values.empty(); ++level) {
+    marks = quantile_marks(values, bins);
+    std::vector<double> atoms;
+    for (std::size_t i = 1; i < marks.size(); ++i) {
+      if (marks[i] == marks[i - 1]) atoms.push_back(marks[i]);
+      if (i % 2 == 0 && i + 1 < marks.size()) edges.push_back(marks[i]);
+    }
+    for (const double atom : atoms)
+      edges.insert(edges.end(), {atom, std::nextafter(atom, INFINITY)});
+    if (std::ssize(atoms) < bins) break;
+    std::erase_if(values,
+                  [&](double x) { return std::binary_search(atoms.begin(), atoms.end(), x); });
+    if (values.size() < 10) break;
+    bins = std::clamp<std::int64_t>(std::ssize(values) / 20, 2, std::min<std::int64_t>(bins, 10));
   }
+  if (marks.empty()) return edges;
+  const double reach = 3 * (marks[marks.size() - 2] - marks[1]);
+  const double low = marks[1] - reach;
+  const double high = marks[marks.size() - 2] + reach;
+  std::array<std::int64_t, 2> outside{};
+  for (const double x : current)
+    outside = {outside[0] + (x < low && x > -kInfinity ? 1 : 0),
+               outside[1] + (x >= high && x < kInfinity ? 1 : 0)};
+  if (reach > 0 && outside[0] > 2) edges.push_back(low);
+  if (reach > 0 && outside[1] > 2) edges.push_back(high);
   std::sort(edges.begin(), edges.end());
   edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
   return edges;
@@ -85,7 +114,7 @@ void fill_bins(const std::array<const FrameColumn*, 2>& sides,
 }
 
 BinnedColumn bin_numbers(const std::array<const FrameColumn*, 2>& sides, std::int64_t bins) {
-  const std::vector<double> edges = quantile_edges(sides[0]->values, bins);
+  const std::vector<double> edges = bin_edges(sides[0]->values, sides[1]->values, bins);
   std::vector<std::string> labels = range_labels(edges, sides[0]->type);
   labels.insert(labels.end(), {"(unreadable or infinite)", "(missing)"});
   BinnedColumn result;
@@ -109,20 +138,29 @@ BinnedColumn bin_numbers(const std::array<const FrameColumn*, 2>& sides, std::in
   return result;
 }
 
-BinnedColumn bin_text(const std::array<const FrameColumn*, 2>& sides) {
-  BinnedColumn result;
+// Each side's categories, as places in the `names` of both.
+std::array<std::vector<std::size_t>, 2> pool_categories(
+    const std::array<const FrameColumn*, 2>& sides, std::vector<std::string>& names) {
   std::unordered_map<std::string, std::size_t> known;
-  std::vector<std::string> names;
-  std::array<std::vector<std::size_t>, 2> shared;  // Each side's categories, among both sides'
-  BinCounts missing{};
+  std::array<std::vector<std::size_t>, 2> places;
   for (const std::size_t side : {0U, 1U}) {
     for (const std::string& name : sides[side]->categories) {
       const auto [entry, fresh] =
           known.try_emplace(name.size() > 1 ? io::lowered(name) : name, names.size());
       if (fresh) names.push_back(name);
-      shared[side].push_back(entry->second);
+      places[side].push_back(entry->second);
     }
-    result.cells.resize(names.size());
+  }
+  return places;
+}
+
+BinnedColumn bin_text(const std::array<const FrameColumn*, 2>& sides) {
+  BinnedColumn result;
+  std::vector<std::string> names;
+  const std::array<std::vector<std::size_t>, 2> shared = pool_categories(sides, names);
+  result.cells.resize(names.size());
+  BinCounts missing{};
+  for (const std::size_t side : {0U, 1U}) {
     for (const double code : sides[side]->values)
       ++(std::isnan(code) ? missing
                           : result.cells[shared[side].at(static_cast<std::size_t>(code))])[side];
@@ -165,7 +203,15 @@ BinnedColumn bin_column(const FrameColumn& reference, const FrameColumn& current
   if ((empty ? current : reference).type == FrameColumn::Type::text)
     return bin_text({&reference, &current});
   const std::int64_t rows = std::min(std::ssize(reference.values), std::ssize(current.values));
-  return bin_numbers({&reference, &current}, std::clamp<std::int64_t>(rows / 10, 2, most_bins));
+  std::array sides{&reference, &current};
+  FrameColumn rounded;
+  if (const bool first = is_single_precision(reference.values);
+      first != is_single_precision(current.values)) {
+    rounded = first ? current : reference;
+    round_to_single(rounded.values);
+    sides[first ? 1 : 0] = &rounded;
+  }
+  return bin_numbers(sides, std::clamp<std::int64_t>(rows / 10, 2, most_bins));
 }
 
 }  // namespace kldiv

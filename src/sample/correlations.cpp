@@ -55,7 +55,7 @@ std::array<Matrix, 3> products(const std::vector<Standardized>& features, std::s
     for (std::int64_t first = part * kBlock; first < rows; first += kParts * kBlock) {
       const std::int64_t count = std::min(kBlock, rows - first);
       for (std::int64_t j = 0; j < dim; ++j) {
-        const Standardized& feature = features.data()[j];
+        const Standardized& feature = features[j];
         const std::uint8_t* const bins = feature.column->bin_of_row[side].data() + first;
         for (std::int64_t i = 0; i < count; ++i) {
           const double z = powers[0][i][j] = feature.z[side][bins[i]];
@@ -64,7 +64,7 @@ std::array<Matrix, 3> products(const std::vector<Standardized>& features, std::s
       }
       for (const std::size_t k : {0U, 1U, 2U}) {
         multiply({powers[k][0], dim, count, 1, powers[k].stride()}, powers[k % 2], product);
-        sums.data()[part][k].add(product, 1 / static_cast<double>(rows));
+        sums[part][k].add(product, 1 / static_cast<double>(rows));
       }
     }
   });
@@ -92,7 +92,7 @@ std::optional<JointDrift> test_correlations(const std::vector<BinnedColumn>& col
   double largest = -1;
   double pairs = 0;
   for (std::int64_t j = 0; j < std::ssize(features); ++j) {
-    for (std::int64_t i = 0; features.data()[i].column != features.data()[j].column; ++i, ++pairs) {
+    for (std::int64_t i = 0; features[i].column != features[j].column; ++i, ++pairs) {
       // On Fisher's scale, with the variance of r from its influence function, and at least a
       // normal pair's.
       std::array<double, 2> fisher{};
@@ -111,8 +111,8 @@ std::optional<JointDrift> test_correlations(const std::vector<BinnedColumn>& col
       const double score = std::abs(fisher[0] - fisher[1]) / std::sqrt(variance);
       if (score <= largest) continue;
       largest = score;
-      surest = {features.data()[i].feature->name, features.data()[j].feature->name,
-                moments[0][0][i][j], moments[1][0][i][j]};
+      surest = {features[i].feature->name, features[j].feature->name, moments[0][0][i][j],
+                moments[1][0][i][j]};
     }
   }
   surest.p_value = std::min(1.0, pairs * student_tails(largest, std::min(rows[0], rows[1]) - 1));

@@ -123,9 +123,9 @@ DriftReport drift(const Frame& reference, const Frame& current, const DriftOptio
 
   std::vector<BinnedColumn> binned(pairs.size());
   cpu::parallel_for(std::ssize(pairs), cpu::available_threads(), [&](std::int64_t i) {
-    binned.data()[i] = bin_column(*pairs.data()[i][0], *pairs.data()[i][1], options.bins);
-    measure(binned.data()[i], static_cast<double>(report.reference_rows),
-            static_cast<double>(report.current_rows), report.columns.data()[i]);
+    binned[i] = bin_column(*pairs[i][0], *pairs[i][1], options.bins);
+    measure(binned[i], static_cast<double>(report.reference_rows),
+            static_cast<double>(report.current_rows), report.columns[i]);
   });
   report.joint = test_correlations(binned);
   correct_by_holm(report);

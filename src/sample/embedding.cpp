@@ -5,13 +5,15 @@
 
 #include "cpu/threads.h"
 #include "distribution/gaussian.h"
+#include "sample/precision.h"
 
 namespace kldiv {
 namespace {
 
 using linear::Matrix;
 
-constexpr double kFarApart = 1000;  // In standard deviations
+constexpr double kFarApart = 1000;       // In standard deviations
+constexpr std::size_t kMostLevels = 16;  // Of a discrete column
 
 struct Axis {
   std::vector<double> atoms;  // Sorted
@@ -27,11 +29,11 @@ Axis study(std::vector<double> values) {
   std::vector<double> distinct;
   for (auto first = values.begin(); first != values.end();) {
     const auto end = std::upper_bound(first, values.end(), *first);
-    if (end - first >= std::max<std::ptrdiff_t>(5, std::ssize(values) / 16))
+    if (end - first >= std::max<std::ptrdiff_t>(5, std::ssize(values) / kMostLevels + 1))
       axis.atoms.push_back(*first);
     distinct.push_back(*std::exchange(first, end));
   }
-  axis.discrete = distinct.size() <= 16 && 4 * distinct.size() <= values.size();
+  axis.discrete = distinct.size() <= kMostLevels && 4 * distinct.size() <= values.size();
   if (axis.discrete) axis.atoms = distinct;
   axis.centre = distinct[distinct.size() / 2];
   axis.spread =
@@ -44,7 +46,7 @@ Gaussian gaussian_of(const double* rows, std::int64_t stride, std::int64_t dim,
                      const std::vector<std::int64_t>& chosen) {
   Matrix kept(std::ssize(chosen), dim + 1);
   for (std::int64_t i = 0; i < kept.rows(); ++i) {
-    const double* const row = rows + chosen.data()[i] * stride;
+    const double* const row = rows + chosen[i] * stride;
     if (std::any_of(row, row + dim, [](double z) { return std::abs(z) > 12; })) continue;
     *std::copy_n(row, dim, kept[i]) = 1;
   }
@@ -91,27 +93,93 @@ double logistic_loss(const std::vector<double>& scores, double scale, std::int64
       std::log(static_cast<double>(split) / static_cast<double>(std::ssize(scores) - split));
   double loss = 0;
   for (std::int64_t i = 0; i < std::ssize(scores); i += std::ssize(scores) / 10'000 + 1) {
-    loss += std::log1p(std::exp((i < split ? -1 : 1) * (scale * scores.data()[i] + prior)));
+    loss += std::log1p(std::exp((i < split ? -1 : 1) * (scale * scores[i] + prior)));
   }
   return loss;
+}
+
+// x's rows and then y's, each sorted.
+std::vector<double> pooled(const Numbers& x, const Numbers& y, std::int64_t dim) {
+  std::array<std::vector<double>, 2> sorted;
+  cpu::parallel_for(2, cpu::available_threads(), [&](std::int64_t side) {
+    append_sorted(side == 0 ? x : y, dim, sorted[side]);
+  });
+  for (std::int64_t j = 0; j < dim; ++j) {
+    const std::array columns{std::span(sorted[0]).subspan(j), std::span(sorted[1]).subspan(j)};
+    const bool first = is_single_precision(columns[0], dim);
+    if (first != is_single_precision(columns[1], dim)) round_to_single(columns[first ? 1 : 0], dim);
+  }
+  sorted[0].insert(sorted[0].end(), sorted[1].begin(), sorted[1].end());
+  return std::move(sorted[0]);
+}
+
+// Even for an atom, and odd for the values between two.
+double code_of(const Axis& axis, double value) {
+  const auto place = std::lower_bound(axis.atoms.begin(), axis.atoms.end(), value);
+  const bool atom = place != axis.atoms.end() && *place == value;
+  if (!atom && !axis.discrete) return 0;
+  return static_cast<double>(2 * (place - axis.atoms.begin()) + (atom ? 2 : 1));
+}
+
+// For the rows of one fold, from the other's: with each side's own covariance, and with the same.
+void add_gaussian_guesses(const Embedding& points, std::int64_t split, std::int64_t fold,
+                          std::array<std::vector<double>, 2>& guesses) {
+  const std::int64_t dim = points.whitened;
+  std::array<std::vector<std::int64_t>, 2> others;
+  std::vector<double> own;
+  for (std::int64_t i = 0; i < std::ssize(guesses[0]); ++i) {
+    const auto row = points.rows.begin() + i * points.dim;
+    if (i % 2 == fold) {
+      own.insert(own.end(), row, row + dim);
+    } else {
+      others[i < split ? 0 : 1].push_back(i);
+    }
+  }
+  std::array sides{gaussian_of(points.rows.data(), points.dim, dim, others[0]),
+                   gaussian_of(points.rows.data(), points.dim, dim, others[1])};
+  for (std::vector<double>& guess : guesses) {
+    std::array<std::vector<double>, 2> logs;
+    for (const std::size_t side : {0U, 1U}) {
+      logs[side].resize(own.size() / dim);
+      GaussianLaw(sides[side], {}).log_density(own, logs[side]);
+    }
+    for (std::size_t i = 0; i < logs[0].size(); ++i) guess[2 * i + fold] += logs[0][i] - logs[1][i];
+    const Matrix shared =
+        Matrix(dim, dim).add(sides[0].covariance(), 0.5).add(sides[1].covariance(), 0.5);
+    sides[0].factor = sides[1].factor = cholesky(shared).value_or(sides[0].factor);
+  }
+}
+
+// From each coded axis on its own, by the other rows' counts.
+std::vector<double> coded_guesses(const Embedding& points, std::int64_t split) {
+  std::vector<double> guesses(points.rows.size() / points.dim);
+  const std::int64_t count = std::ssize(guesses);
+  for (std::int64_t axis = points.whitened; axis < points.dim; ++axis) {
+    std::array<std::array<double, 2>, 2 * kMostLevels + 2> counts{};
+    const auto cell = [&](std::int64_t i) -> std::array<double, 2>& {
+      return counts.at(std::lround(points.rows[i * points.dim + axis] / kFarApart));
+    };
+    for (std::int64_t i = 0; i < count; ++i) ++cell(i)[i < split ? 0 : 1];
+    for (std::int64_t i = 0; i < count; ++i) {
+      const double own = i < split ? 1 : 0;
+      guesses[i] +=
+          std::log((cell(i)[0] - own + 0.5) / (static_cast<double>(split) - own) /
+                   ((cell(i)[1] + own - 0.5) / (static_cast<double>(count - split - 1) + own)));
+    }
+  }
+  return guesses;
 }
 
 }  // namespace
 
 Embedding embed(const Numbers& x, const Numbers& y, std::int64_t dim) {
-  std::array<std::vector<double>, 2> sorted;
-  cpu::parallel_for(2, cpu::available_threads(), [&](std::int64_t side) {
-    append_sorted(side == 0 ? x : y, dim, sorted.data()[side]);
-  });
-  std::vector<double>& raw = sorted[0];
-  raw.insert(raw.end(), sorted[1].begin(), sorted[1].end());
+  const std::vector<double> raw = pooled(x, y, dim);
   const std::int64_t count = std::ssize(raw) / dim;
   std::vector<Axis> axes;
   Embedding points;
   for (std::int64_t j = 0; j < dim; ++j) {
     std::vector<double> values;
-    for (std::int64_t i = 0; i < count; i += count / 2048 + 1)
-      values.push_back(raw.data()[i * dim + j]);
+    for (std::int64_t i = 0; i < count; i += count / 2048 + 1) values.push_back(raw[i * dim + j]);
     const Axis& axis = axes.emplace_back(study(std::move(values)));
     points.whitened += axis.discrete ? 0 : 1;
     points.dim += axis.atoms.empty() ? 0 : 1;
@@ -125,10 +193,7 @@ Embedding embed(const Numbers& x, const Numbers& y, std::int64_t dim) {
     for (const Axis& axis : axes) {
       if (!axis.discrete)
         *smooth++ = std::clamp((*value - axis.centre) / axis.spread, -1e100, 1e100);
-      const auto place = std::lower_bound(axis.atoms.begin(), axis.atoms.end(), *value);
-      const bool atom = place != axis.atoms.end() && *place == *value;
-      const auto code = static_cast<double>(2 * (place - axis.atoms.begin()) + (atom ? 2 : 1));
-      if (!axis.atoms.empty()) *coded++ = atom || axis.discrete ? kFarApart * code : 0;
+      if (!axis.atoms.empty()) *coded++ = kFarApart * code_of(axis, *value);
       ++value;
     }
   }
@@ -137,40 +202,16 @@ Embedding embed(const Numbers& x, const Numbers& y, std::int64_t dim) {
 }
 
 std::vector<double> guess_log_ratios(const Embedding& points, std::int64_t split) {
-  const std::int64_t dim = points.whitened;
-  const std::int64_t count = std::ssize(points.rows) / points.dim;
-  std::vector<double> best(static_cast<std::size_t>(count));
-  if (dim < 3) return best;  // Neighbours are then near enough.
-  // With each side's own covariance, and with the same one
-  std::array<std::vector<double>, 2> guesses{best, best};
-  const double limit = std::log(static_cast<double>(count));
-  cpu::parallel_for(2, cpu::available_threads(), [&](std::int64_t fold) {
-    std::array<std::vector<std::int64_t>, 2> others;
-    std::vector<double> own;
-    for (std::int64_t i = 0; i < count; ++i) {
-      if (i % 2 != fold) others[i < split ? 0 : 1].push_back(i);
-      if (i % 2 == fold)
-        own.insert(own.end(), points.rows.begin() + i * points.dim,
-                   points.rows.begin() + i * points.dim + dim);
-    }
-    std::array sides{gaussian_of(points.rows.data(), points.dim, dim, others[0]),
-                     gaussian_of(points.rows.data(), points.dim, dim, others[1])};
-    for (std::vector<double>& guess : guesses) {
-      std::array<std::vector<double>, 2> logs;
-      for (const std::size_t side : {0U, 1U}) {
-        logs[side].resize(own.size() / static_cast<std::size_t>(dim));
-        GaussianLaw(sides[side], {}).log_density(own, logs[side]);
-      }
-      for (std::size_t i = 0; i < logs[0].size(); ++i)
-        guess[2 * i + static_cast<std::size_t>(fold)] =
-            std::clamp(logs[0][i] - logs[1][i], -limit, limit);
-      const Matrix shared =
-          Matrix(dim, dim).add(sides[0].covariance(), 0.5).add(sides[1].covariance(), 0.5);
-      sides[0].factor = sides[1].factor = cholesky(shared).value_or(sides[0].factor);
-    }
-  });
+  std::vector<double> best(points.rows.size() / points.dim);
+  if (points.dim < 3) return best;  // Neighbours are then near enough.
+  std::array<std::vector<double>, 2> guesses;
+  guesses.fill(coded_guesses(points, split));
+  cpu::parallel_for(points.whitened > 0 ? 2 : 0, cpu::available_threads(),
+                    [&](std::int64_t fold) { add_gaussian_guesses(points, split, fold, guesses); });
+  const double limit = std::log(static_cast<double>(best.size()));
   double least = logistic_loss(best, 0, split) - 2;
-  for (const std::vector<double>& guess : guesses) {
+  for (std::vector<double>& guess : guesses) {
+    for (double& g : guess) g = std::clamp(g, -limit, limit);
     for (const double scale : {0.25, 0.5, 0.75, 1.0}) {
       const double loss = logistic_loss(guess, scale, split);
       if (!(loss < least)) continue;

@@ -15,7 +15,7 @@ struct Embedding {
 // wherever they can. That is the chain rule.
 Embedding embed(const Numbers& x, const Numbers& y, std::int64_t dim);
 
-// A guess of log(p/q) at each row, from Gaussians fitted to the other half of the rows. It is
+// A guess of log(p/q) at each row, from Gaussians and counts that are fitted to other rows. It is
 // scaled, perhaps to 0, by how well it tells the samples apart.
 std::vector<double> guess_log_ratios(const Embedding& points, std::int64_t split);
 

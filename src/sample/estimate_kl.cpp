@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -44,19 +45,19 @@ PointEstimate point_estimate(const Tree& tree, std::span<const double> guesses,
   const double m = static_cast<double>(guesses.size()) - n;
   std::vector<std::array<double, 2>> guess_sums(static_cast<std::size_t>(tree.size()));
   for (std::int64_t row = 0; row < std::ssize(guesses); ++row)
-    guess_sums.data()[tree.point_of(row)][row < split ? 0 : 1] += guesses.data()[row];
+    guess_sums[tree.point_of(row)][row < split ? 0 : 1] += guesses[row];
   std::vector<PointEstimate> terms(guess_sums.size());
   for_each_point(tree, [&](std::int32_t point) {
     const double weight = tree.copies(point)[0];
     if (weight == 0) return;
-    const double own = guess_sums.data()[point][0] / weight;
+    const double own = guess_sums[point][0] / weight;
     Copies inside{-1, 0};
     std::array sums{-own, 0.0};
     Found found;
     for (const Neighbour& neighbour : ball_around(tree, point, found)) {
       for (const std::size_t side : {0U, 1U}) {
         inside[side] += tree.copies(neighbour.point)[side];
-        sums[side] += guess_sums.data()[neighbour.point][side];
+        sums[side] += guess_sums[neighbour.point][side];
       }
     }
     const bool mixed = inside[0] > 0 && inside[1] > 0;
@@ -69,8 +70,8 @@ PointEstimate point_estimate(const Tree& tree, std::span<const double> guesses,
       inside[present] = std::max(inside[present], grown[present] - (present == 0 ? 1 : 0));
     }
     const bool stranded = inside[1] == 0 && inside[0] > std::max(n / 50, 30 * std::max(n / m, 1.0));
-    terms.data()[point] = {weight * (harmonic(inside[0]) - harmonic(inside[1]) + own - smoothed),
-                           stranded ? weight : 0};
+    terms[point] = {weight * (harmonic(inside[0]) - harmonic(inside[1]) + own - smoothed),
+                    stranded ? weight : 0};
   });
   PointEstimate total{std::log(m / (n - 1)), 0};
   for (const PointEstimate& term : terms)
@@ -78,36 +79,47 @@ PointEstimate point_estimate(const Tree& tree, std::span<const double> guesses,
   return total;
 }
 
-// From the spread of the estimates on disjoint groups of the rows.
+// The rows are sorted, so one fixed shuffle would repeat its luck on every sample.
+std::uint64_t seed_from(const Numbers& x, const Numbers& y) {
+  const auto add = [](std::uint64_t sum, double value) {
+    return sum + std::bit_cast<std::uint32_t>(static_cast<float>(std::clamp(value, -1e38, 1e38)));
+  };
+  return std::accumulate(x.values.begin(), x.values.end(),
+                         std::accumulate(y.values.begin(), y.values.end(), std::uint64_t{0}, add),
+                         add);
+}
+
+// From the spread of the estimates on disjoint groups of the rows. Where those would be too small,
+// each group is left out in turn instead (the jackknife).
 void add_interval(const Embedding& points, const std::vector<double>& guesses, std::int64_t split,
-                  double raw, SampleEstimate& result) {
+                  double raw, Random random, SampleEstimate& result) {
+  constexpr std::int64_t kGroups = 20;
   const std::int64_t count = std::ssize(guesses);
-  const std::int64_t groups = std::clamp<std::int64_t>(std::min(split, count - split) / 20, 4, 20);
+  const bool jackknife = std::min(split, count - split) < 25 * kGroups;
   std::vector<std::int64_t> order(guesses.size());
   std::iota(order.begin(), order.end(), 0);
-  Random random(0);
   for (std::span side : {std::span(order.begin(), order.begin() + split),
                          std::span(order.begin() + split, order.end())})
     random.shuffle(side);
-  std::vector<double> values(static_cast<std::size_t>(groups));
-  cpu::parallel_for(groups, cpu::available_threads(), [&](std::int64_t group) {
+  std::vector<double> values(kGroups);
+  cpu::parallel_for(kGroups, cpu::available_threads(), [&](std::int64_t group) {
     std::vector<double> rows;
     std::vector<double> own;
     std::int64_t own_split = 0;
-    for (std::int64_t i = group; i < count; i += groups) {
-      const auto row = points.rows.begin() + order.data()[i] * points.dim;
+    for (std::int64_t i = 0; i < count; ++i) {
+      if ((i % kGroups == group) == jackknife) continue;
+      const auto row = points.rows.begin() + order[i] * points.dim;
       rows.insert(rows.end(), row, row + points.dim);
-      own.push_back(guesses.data()[order.data()[i]]);
+      own.push_back(guesses[order[i]]);
       own_split += i < split ? 1 : 0;
     }
-    values.data()[group] =
-        point_estimate({rows, points.dim, own_split, true}, own, own_split).value;
+    values[group] = point_estimate({rows, points.dim, own_split, true}, own, own_split).value;
   });
-  const auto size = static_cast<double>(groups);
+  const double size = kGroups;
   const double mean = std::accumulate(values.begin(), values.end(), 0.0) / size;
   double squares = 0;
   for (const double value : values) squares += (value - mean) * (value - mean);
-  result.standard_error = std::sqrt(squares / (size - 1) / size);
+  result.standard_error = std::sqrt(squares * (jackknife ? size - 1 : 1 / (size - 1)) / size);
   result.low = std::max(0.0, raw - student_reach(size - 1) * result.standard_error);
   result.high = std::max(raw, 0.0) + student_reach(size - 1) * result.standard_error;
 }
@@ -118,7 +130,7 @@ double permutation_p_value(const Tree& tree, std::int64_t split, const SampleOpt
       static_cast<std::size_t>(tree.size()));
   for_each_point(tree, [&](std::int32_t point) {
     Found found;
-    std::int32_t* next = balls.data()[point].data();
+    std::int32_t* next = balls[point].data();
     for (const Neighbour& neighbour : ball_around(tree, point, found)) *next++ = neighbour.point;
     *next = -1;
   });
@@ -134,7 +146,7 @@ double permutation_p_value(const Tree& tree, std::int64_t split, const SampleOpt
     for (std::size_t point = 0; point < copies.size(); ++point) {
       Copies inside{-1, 0};
       for (const std::int32_t* next = balls[point].data(); *next >= 0; ++next)
-        inside = {inside[0] + copies.data()[*next][0], inside[1] + copies.data()[*next][1]};
+        inside = {inside[0] + copies[*next][0], inside[1] + copies[*next][1]};
       if (copies[point][0] > 0)
         sum += copies[point][0] * (harmonic(inside[0]) - harmonic(inside[1]));
     }
@@ -147,8 +159,8 @@ double permutation_p_value(const Tree& tree, std::int64_t split, const SampleOpt
     Random(options.seed, trial).shuffle(shuffled);
     std::vector<Copies> copies(balls.size());
     for (std::int64_t i = 0; i < std::ssize(shuffled); ++i)
-      ++copies.data()[shuffled.data()[i]][i < split ? 0 : 1];
-    as_large.data()[trial] = statistic(copies) >= actual - 1e-9 ? 1 : 0;
+      ++copies[shuffled[i]][i < split ? 0 : 1];
+    as_large[trial] = statistic(copies) >= actual - 1e-9 ? 1 : 0;
   });
   return std::accumulate(as_large.begin(), as_large.end(), 1.0) /
          static_cast<double>(options.permutations + 1);
@@ -172,7 +184,7 @@ SampleEstimate estimate_kl(const Numbers& x, const Numbers& y, const SampleOptio
   const Tree tree(points.rows, points.dim, split, true);
   const auto [raw, stranded] = point_estimate(tree, guesses, split);
   SampleEstimate result{std::max(raw, 0.0), NAN, NAN, NAN, NAN, stranded > 0.01};
-  if (options.interval) add_interval(points, guesses, split, raw, result);
+  if (options.interval) add_interval(points, guesses, split, raw, Random(seed_from(x, y)), result);
   if (options.permutations > 0) result.p_value = permutation_p_value(tree, split, options);
   return result;
 }

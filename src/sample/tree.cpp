@@ -37,7 +37,7 @@ Tree::Tree(std::span<const double> rows, std::int64_t dim, std::int64_t split, b
       point_of_(rows.size() / static_cast<std::size_t>(dim)) {
   const auto row = [&](const Keyed& x) { return rows.data() + x.index * dim; };
   std::vector<Keyed> items(point_of_.size());
-  for (std::int32_t i = 0; i < std::ssize(items); ++i) items.data()[i] = {rows.data()[i * dim], i};
+  for (std::int32_t i = 0; i < std::ssize(items); ++i) items[i] = {rows[i * dim], i};
   const auto before = [&](const Keyed& x, const Keyed& y) {
     return x.key != y.key
                ? x.key < y.key
@@ -46,8 +46,7 @@ Tree::Tree(std::span<const double> rows, std::int64_t dim, std::int64_t split, b
   const std::array cuts{
       items.begin(), items.begin() + (split < std::ssize(items) ? split : split / 2), items.end()};
   cpu::parallel_for(2, items.size() > 4096 ? cpu::available_threads() : 1, [&](std::int64_t i) {
-    if (!std::is_sorted(cuts.data()[i], cuts.data()[i + 1], before))
-      std::sort(cuts.data()[i], cuts.data()[i + 1], before);
+    if (!std::is_sorted(cuts[i], cuts[i + 1], before)) std::sort(cuts[i], cuts[i + 1], before);
   });
   std::inplace_merge(cuts[0], cuts[1], cuts[2], before);
   std::vector<double> distinct;
@@ -58,34 +57,34 @@ Tree::Tree(std::span<const double> rows, std::int64_t dim, std::int64_t split, b
       distinct.insert(distinct.end(), row(item), row(item) + dim);
       ++count;
     }
-    point_of_.data()[item.index] = count - 1;
+    point_of_[item.index] = count - 1;
   }
   items.resize(static_cast<std::size_t>(count));
-  for (std::int32_t i = 0; i < count; ++i) items.data()[i].index = i;
+  for (std::int32_t i = 0; i < count; ++i) items[i].index = i;
   const auto leaves = static_cast<std::size_t>((count + kLeaf - 1) / kLeaf);
   nodes_.resize(2 * std::bit_ceil(leaves));
   boxes_.resize(nodes_.size() * 2 * static_cast<std::size_t>(dim));
   std::vector<std::size_t> deferred;
   build(1, items, 0, distinct, 0, &deferred);
   cpu::parallel_for(std::ssize(deferred), cpu::available_threads(), [&](std::int64_t i) {
-    const Node& node = nodes_[deferred.data()[i]];
-    build(deferred.data()[i], {items.data() + node.first, items.data() + node.end}, node.first,
-          distinct, 0, nullptr);
+    const Node& node = nodes_[deferred[i]];
+    build(deferred[i], {items.data() + node.first, items.data() + node.end}, node.first, distinct,
+          0, nullptr);
   });
 
   std::vector<std::int32_t> places(items.size());
   points_.resize(distinct.size());
   leaves_.assign(leaves * kLeaf * static_cast<std::size_t>(dim), kInfinity);
   for (std::int32_t i = 0; i < count; ++i) {
-    places.data()[items.data()[i].index] = i;
+    places[items[i].index] = i;
     for (std::int64_t axis = 0; axis < dim; ++axis) {
-      leaves_.data()[(i / kLeaf * dim + axis) * kLeaf + i % kLeaf] =
-          points_.data()[i * dim + axis] = distinct.data()[items.data()[i].index * dim + axis];
+      leaves_[(i / kLeaf * dim + axis) * kLeaf + i % kLeaf] = points_[i * dim + axis] =
+          distinct[items[i].index * dim + axis];
     }
   }
   copies_.resize(items.size());
   for (std::int64_t i = 0; i < std::ssize(point_of_); ++i)
-    ++copies_.data()[point_of_.data()[i] = places.data()[point_of_.data()[i]]][i < split ? 0 : 1];
+    ++copies_[point_of_[i] = places[point_of_[i]]][i < split ? 0 : 1];
   for (std::size_t i = nodes_.size(); i-- > 1;) {
     Node& node = nodes_[i];
     for (const std::size_t side : {0U, 1U}) {
@@ -110,8 +109,8 @@ void Tree::build(std::size_t node, std::span<Keyed> items, std::int32_t first,
     double least = kInfinity;
     double most = -kInfinity;
     for (const Keyed& item : items) {
-      least = std::min(least, points.data()[item.index * dim_ + axis]);
-      most = std::max(most, points.data()[item.index * dim_ + axis]);
+      least = std::min(least, points[item.index * dim_ + axis]);
+      most = std::max(most, points[item.index * dim_ + axis]);
     }
     low[axis] = least;
     high[axis] = most;
@@ -121,7 +120,7 @@ void Tree::build(std::size_t node, std::span<Keyed> items, std::int32_t first,
   const std::int32_t half =
       ((count + kLeaf - 1) / kLeaf + 1) / 2 * kLeaf;  // Only the last leaf has room.
   if (dim_ > 1) {                                     // Otherwise they are sorted.
-    for (Keyed& item : items) item.key = points.data()[item.index * dim_ + widest];
+    for (Keyed& item : items) item.key = points[item.index * dim_ + widest];
     std::nth_element(items.begin(), items.begin() + half, items.end(),
                      [](const Keyed& x, const Keyed& y) { return x.key < y.key; });
   }
@@ -174,7 +173,7 @@ void Tree::search(const double* query, const double& bound, const Skip& skip,
                distances_(leaves_.data() + first * dim_, query, dim_, bound, distances.data());
            below != 0; below &= below - 1) {
         const int i = std::countr_zero(below);
-        visit(Neighbour{distances.data()[i], first + i});
+        visit(Neighbour{distances[i], first + i});
       }
     }
   }
@@ -251,7 +250,7 @@ double harmonic(std::int64_t n) {
     return sums;
   }();
   const auto next = static_cast<double>(n + 1);
-  return n < std::ssize(kSmall) ? kSmall.data()[n]
+  return n < std::ssize(kSmall) ? kSmall[n]
                                 : std::numbers::egamma + std::log(next) + stirling_slope(next);
 }
 

@@ -28,11 +28,11 @@ class Tree {
 
   // Points are numbered in the tree's order, in which neighbours are near.
   [[nodiscard]] std::int32_t size() const { return static_cast<std::int32_t>(copies_.size()); }
-  [[nodiscard]] const Copies& copies(std::int32_t point) const { return copies_.data()[point]; }
+  [[nodiscard]] const Copies& copies(std::int32_t point) const { return copies_[point]; }
   [[nodiscard]] const double* coordinates(std::int32_t point) const {
     return points_.data() + point * dim_;
   }
-  [[nodiscard]] std::int32_t point_of(std::int64_t row) const { return point_of_.data()[row]; }
+  [[nodiscard]] std::int32_t point_of(std::int64_t row) const { return point_of_[row]; }
 
   // Fills `found` with the nearest points, itself first. Returns those that there are.
   std::span<Neighbour> nearest(std::int32_t point, std::span<Neighbour> found) const;

@@ -53,6 +53,7 @@ TEST_P(Layouts, ValuesAndGradients) {
                                                {67, 7},
                                                {33, 256},
                                                {3, 257},
+                                               {41, 301},
                                                {2, 512},
                                                {1, 33001}}) {
     const std::int64_t rows = shape[0];

@@ -56,7 +56,7 @@ TEST_P(Training, PenaltiesOfAnyLengthAndDType) {
       kl_penalty(logp.view({count}), reference.view({count}), MutableView(values));
       for (std::int64_t i = 0; i < count; ++i) {
         const double r = reference[i] - logp[i];
-        EXPECT_NEAR(values.data()[i], std::expm1(r) - r, 1e-5 * values.data()[i]);
+        EXPECT_NEAR(values[i], std::expm1(r) - r, 1e-5 * values[i]);
       }
     }
   }

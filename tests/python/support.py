@@ -13,6 +13,7 @@ from cases import make_cases as exact
 from mpmath import mp
 
 ROOT = Path(__file__).parents[2]
+COMMAND = Path(sysconfig.get_path("scripts"), "kldiv")
 SEEDS = int(os.environ.get("KLDIV_TEST_SEEDS", "1"))
 DTYPES = {"f64": np.float64, "f32": np.float32, "bf16": ml_dtypes.bfloat16, "f16": np.float16}
 
@@ -71,7 +72,7 @@ def exact_measures(p, q, kinds, temperature=1.0, beta=0.5, digits=exact.DIGITS):
 
 def run(*arguments, **options):
     """Run the installed command."""
-    command = [Path(sysconfig.get_path("scripts"), "kldiv"), *map(str, arguments)]
+    command = [COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", check=False, **options)
 
 

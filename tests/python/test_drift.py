@@ -111,3 +111,29 @@ def test_the_exit_status_the_page_and_bad_files():
     assert not any(tag in Path("page.html").read_text("utf-8") for tag in ("<b>", "<i>"))
     Path("b.csv").write_text("<b>\nx\n")
     assert_refused(["drift", "a.csv", "b.csv", "--ignore", "when"], "at least 20 rows")
+
+
+def test_changes_in_a_few_rows():
+    rng = np.random.default_rng(0)
+    few, x = rng.random((2, 3000)) < 0.04, rng.normal(size=(2, 3000))
+    for a, b in (
+        few * np.exp(x) * [[1], [100]],
+        few * [[1], [2]],
+        (x[0], np.where(few[1] & (x[1] > 0), 9999, x[1])),
+    ):
+        assert kldiv.drift({"a": a}, {"a": b}).drift
+
+
+def test_a_dtype_is_no_drift():
+    x = np.random.default_rng(0).normal(size=2000).round(1)
+    flags = x > 0
+    for a, b in (
+        (x, x.astype("f4")),
+        (x.astype("f4"), x),
+        (flags, flags.astype(int)),
+        (pd.Series(flags, dtype=object), 1.0 * flags),
+        (np.where(flags, np.nan, x), np.ma.masked_where(flags, x)),
+    ):
+        assert kldiv.drift({"a": a}, {"a": b}).columns[0]["kl"] == 0
+    with pytest.raises(TypeError, match="data frames"):
+        kldiv.drift("a.csv", "b.csv")

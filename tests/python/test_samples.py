@@ -4,6 +4,7 @@ import math
 
 import kldiv
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import mutual_info_score
@@ -147,3 +148,61 @@ def test_the_command_ranks_columns():
 def test_bad_samples(function, y, message):
     with pytest.raises(ValueError, match=message):
         function(np.arange(30), y)
+
+
+@pytest.mark.parametrize("rows", [(20, 20), (60, 300), (3000, 30)])
+def test_small_samples_have_honest_intervals(rows):
+    rng = np.random.default_rng(0)
+    for shift in (0, 0.5):
+        results = [
+            kldiv.estimate_kl(rng.normal(size=rows[0]), rng.normal(shift, 1, rows[1]))
+            for _ in range(100)
+        ]
+        assert (
+            np.mean([low <= shift**2 / 2 <= high for low, high in (x.interval for x in results)])
+            >= 0.9
+        )
+
+
+def test_irrelevant_discrete_columns_hide_nothing():
+    rng = np.random.default_rng(0)
+    x, y = (np.c_[rng.integers(5, size=(N, 6)), rng.normal(mean, 1, N)] for mean in (0, 1))
+    assert kldiv.estimate_kl(x, y).value == pytest.approx(0.5, abs=0.05)
+
+
+def test_dtypes_and_the_order_of_named_columns():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal([0, 5], 1, (2, 2000, 2)).round(1)
+    assert kldiv.estimate_kl(x.astype("f4"), y).interval[0] == 0
+    frames = pd.DataFrame(x, columns=["a", "b"]), pd.DataFrame(y[:, ::-1], columns=["b", "a"])
+    assert kldiv.estimate_kl(*frames) == kldiv.estimate_kl(x, y)
+    z = rng.integers(3, size=2000)
+    expected = kldiv.mutual_information(z, x[:, 0] + z)
+    for same in (
+        2**60 + z,
+        np.array(["01", "1", "1.0"])[z],
+        np.array(["All", "None", "Some"], object)[z],
+    ):
+        assert kldiv.mutual_information(same, x[:, 0] + z) == expected
+    with pytest.raises(ValueError, match="masked"):
+        kldiv.estimate_kl(np.ma.masked_less(x, 0), y)
+
+
+def test_rare_labels_have_no_order():
+    rng = np.random.default_rng(0)
+    shop = rng.integers(500, size=4000)
+    names = np.array([f"shop {i}" for i in range(500)])
+    parity, noise = shop % 2, rng.normal(size=4000)
+    for other, truth in (
+        (parity, math.log(2)),
+        (rng.permutation(parity), 0),
+        (noise, 0),
+        (rng.permutation(names[shop]), 0),
+    ):
+        result = kldiv.mutual_information(names[shop], other)
+        assert result.value == pytest.approx(truth, abs=0.025)
+        assert kldiv.mutual_information(rng.permutation(names)[shop], other).value == pytest.approx(
+            result.value
+        )
+    assert kldiv.mutual_information(names[shop[:700]], parity[:700]).saturated
+    assert kldiv.mutual_information(noise, noise + 1e-4 * rng.normal(size=4000)).saturated

@@ -91,7 +91,9 @@ def publish(comparison: kldiv.Comparison, tokenizer: Any, args: argparse.Namespa
         rows = np.array([*map(comparison.per_row, range(len(args.candidates)))])
         rows = np.ascontiguousarray(rows[:, ~np.isnan(rows[0])])  # Without the padding
         _core.write_npy(args.per_row, rows if len(rows) > 1 else rows[0])
-    print(comparison._render("json") if args.json else comparison.report(decode), end="")
+    print(
+        comparison._render("json") if args.json else comparison.report(decode), end="", flush=True
+    )
     for candidate in comparison.summary()["candidates"]:
         if args.max_kl is not None and not (mean := candidate["kl"]["mean"]) <= args.max_kl:
             problem = f"has a mean KL of {mean:.6g}, above the limit of {args.max_kl}."
@@ -149,6 +151,10 @@ if __name__ == "__main__":
         logging.disable_progress_bar()
     try:
         sys.exit(run(parse_arguments()))
+    except BrokenPipeError:
+        os._exit(141)  # As a shell reports SIGPIPE, and with no second try at flushing
+    except KeyboardInterrupt:
+        sys.exit(130)
     except Exception as error:  # A traceback would exit with 1, which means --max-kl.
         print(f"kldiv: {' '.join(str(error).split())}", file=sys.stderr)
         sys.exit(2)

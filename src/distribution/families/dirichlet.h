@@ -47,7 +47,7 @@ class Dirichlet final : public Law {
     }
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::int64_t total = row * (width + 1) + width;
-      double& value = result.data()[row];
+      double& value = result[row];
       value = b[total] * value + std::accumulate(gaps + total - width, gaps + total, -gaps[total]);
     }
   }
