@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 3.22...4.0)
 project(kldiv VERSION 0.1.0 LANGUAGES CXX)
 
 option(KLDIV_BUILD_CLI "Build the kldiv command" ${PROJECT_IS_TOP_LEVEL})
@@ -12,6 +12,7 @@ endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # For libraries from conda or Homebrew
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 if(KLDIV_CUDA)

@@ -69,7 +69,7 @@ def predict(rows: int) -> dict[str, Call]:
     models = {"kldiv": kldiv.MLPClassifier(max_iter=1), "scikit-learn": MLPClassifier()}
     labels = np.arange(1000) % 7
     models["kldiv"].fit(x[:1000], labels)
-    models["scikit-learn"].partial_fit(x[:1000], labels, range(7))
+    models["scikit-learn"].partial_fit(x[:1000], labels, classes=range(7))
     return {name: partial(model.predict_proba, x[:rows]) for name, model in models.items()}
 
 

@@ -12,4 +12,4 @@ nanobind_add_module(_core NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
   bindings/sample.cpp
 )
 target_link_libraries(_core PRIVATE kldiv_report)
-install(TARGETS _core LIBRARY DESTINATION kldiv)
+install(TARGETS _core LIBRARY DESTINATION kldiv COMPONENT runtime)

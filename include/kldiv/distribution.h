@@ -68,7 +68,8 @@ class Distribution {
   [[nodiscard]] std::string to_string(int digits = 6) const;
 
   /// The axes of `x` before those of an event broadcast with the batch.
-  [[nodiscard]] Numbers log_prob(const Numbers& x) const;
+  [[nodiscard]] Numbers log_prob(const Numbers& x) const { return log_prob(x.shape, x.values); }
+  [[nodiscard]] Numbers log_prob(const Shape& x_shape, std::span<const double> x) const;
   /// The result's axes are the draws, the batch's and the event's.
   [[nodiscard]] Numbers sample(std::int64_t draws, std::uint64_t seed = 0) const;
 

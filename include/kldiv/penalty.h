@@ -65,6 +65,7 @@ class AdaptiveBeta {
 
 /// The probabilities that maximize the objective: π ∝ π_ref·exp(r/β) along the last axis. The
 /// reference and the rewards are dense f64 of one shape.
-std::vector<double> optimal_policy(const Input& reference, const View& rewards, double beta);
+void optimal_policy(const Input& reference, const View& rewards, double beta,
+                    const MutableView& policy);
 
 }  // namespace kldiv

@@ -125,7 +125,10 @@ void bind_class(nb::module_& module) {
       .def("to_string", &Distribution::to_string)
       .def("log_prob",
            [](const Distribution& self, const ConstDoubles& x) {
-             return to_numpy(without_gil([&] { return self.log_prob(to_numbers(x)); }));
+             const Shape shape(x.shape_ptr(), x.shape_ptr() + x.ndim());
+             return to_numpy(without_gil([&] {
+               return self.log_prob(shape, {x.data(), x.size()});
+             }));
            })
       .def("sample", [](const Distribution& self, std::int64_t draws, std::uint64_t seed) {
         return to_numpy(without_gil([&] { return self.sample(draws, seed); }));

@@ -30,8 +30,14 @@ void shape(const Dense<double>& penalties, const Dense<const double>& rewards, d
 
 nb::object optimum(const Dense<const double>& reference, std::string_view kind,
                    const Dense<const double>& rewards, double beta) {
-  const View view = view_of(rewards);
-  return to_numpy(optimal_policy({view_of(reference), parse_kind(kind)}, view, beta), view.shape);
+  const View view(rewards.data(), view_of(rewards).shape);
+  nb::object policy = empty_array(view.shape, "d");
+  const MutableView to = view_of(nb::cast<MutableArray>(policy));
+  without_gil([&] {
+    optimal_policy({{reference.data(), view_of(reference).shape}, parse_kind(kind)}, view, beta,
+                   to);
+  });
+  return policy;
 }
 
 }  // namespace

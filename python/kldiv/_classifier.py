@@ -132,9 +132,15 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_logits(self, X: ArrayLike) -> NDArray[np.float32]:
         """The output of the last layer, before the softmax."""
         model = self._model()
-        return model.predict(
-            to_array(validate_data(self, X, dtype=_FLOATS, reset=False), "counts", "X")
+        plain = (
+            type(X) is np.ndarray
+            and X.dtype in _FLOATS
+            and X.shape[1:] == (self.n_features_in_,)
+            and X.size
         )
+        if not plain or hasattr(self, "feature_names_in_"):  # This takes longer than a row does.
+            X = validate_data(self, X, dtype=_FLOATS, reset=False)
+        return model.predict(to_array(X, "counts", "X"))
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         return _core.softmax(self.predict_logits(X).astype(np.float64))

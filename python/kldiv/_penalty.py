@@ -127,9 +127,10 @@ def optimal_policy(
     kind: Literal["probs", "counts", "logits"] = "probs",
 ) -> NDArray[np.float64]:
     """The probabilities that maximize the objective: π ∝ π_ref·exp(r/β) along the last axis."""
-    entropy(reference, kind=kind)  # Checks the rows, by the rounding of their own dtype.
+    if kind != "logits":
+        entropy(reference, kind=kind)  # Checks the rows, by the rounding of their own dtype.
     arrays = np.broadcast_arrays(to_doubles(reference, "reference"), to_doubles(rewards, "rewards"))
-    dense_reference, dense_rewards = (array.copy() for array in arrays)
+    dense_reference, dense_rewards = (np.ascontiguousarray(array) for array in arrays)
     return _core.optimal_policy(
         dense_reference, "logits" if kind == "logits" else "counts", dense_rewards, beta
     )

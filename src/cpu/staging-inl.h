@@ -99,10 +99,7 @@ class Stage {
       } else if (layout == Layout::native) {
         rows_to_lanes(reinterpret_cast<const T*>(start), input.run.stride / kSize, classes, lanes);
       } else if (layout == Layout::by_class) {
-        for (int c = 0; c < classes; ++c) {
-          widen(input.dtype, start + c * input.class_stride, input.run.stride, kCount,
-                lanes + c * kCount);
-        }
+        read_by_class(input, start, classes, lanes);
       } else {
         if (layout == Layout::dense) {
           widen(input.dtype, start, input.class_stride, kCount * classes, spare_);
@@ -207,6 +204,19 @@ class Stage {
     std::fill_n(to, count, absent(input));
     const auto label = read_as<std::int64_t>(start);
     if (label >= first && label < first + count) to[label - first] = 1;
+  }
+
+  static void read_by_class(const cpu::Operand& input, const std::byte* start, int classes, T* to) {
+    for (int c = 0; c < classes; ++c, start += input.class_stride, to += kCount) {
+      // There are more streams than the hardware follows.
+      Tile<V>::template prefetch_lines<false>(reinterpret_cast<std::uintptr_t>(start) +
+                                              2 * sizeof(V));
+      if (input.run.stride == kSize && Number<T>) {
+        store(load<V>(reinterpret_cast<const T*>(start)), to);
+      } else {
+        widen(input.dtype, start, input.run.stride, kCount, to);
+      }
+    }
   }
 
   static T* buffer(std::size_t index) {

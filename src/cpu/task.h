@@ -50,7 +50,7 @@ struct Operand : Matrix {
 };
 
 // Rows of up to this many classes go side by side in the lanes.
-inline constexpr int kShortRow = 256;
+inline constexpr int kShortRow = 512;
 
 inline constexpr std::size_t kP = 0;
 inline constexpr std::size_t kQ = 1;

@@ -1,6 +1,6 @@
 #include "cpu/threads.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <omp.h>
 #include <pthread.h>
 

@@ -1,5 +1,5 @@
 // A law from the caller's own log-density. In one dimension, its outline is found by probing.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

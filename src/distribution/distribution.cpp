@@ -306,13 +306,14 @@ std::string Distribution::to_string(int digits) const {  // NOLINT(misc-no-recur
   return fmt::format("{}({})", family(), text);
 }
 
-Numbers Distribution::log_prob(const Numbers& x) const {
+Numbers Distribution::log_prob(const Shape& x_shape, std::span<const double> x) const {
   const std::size_t rank = event_shape().size();
-  if (x.shape.size() < rank || (rank == 1 && x.shape.back() != event_shape()[0])) {
+  if (x_shape.size() < rank || (rank == 1 && x_shape.back() != event_shape()[0])) {
     throw Error(fmt::format("log_prob: a point has {} numbers, but x has the shape {}.",
-                            event_shape()[0], kldiv::to_string(x.shape)));
+                            event_shape()[0], kldiv::to_string(x_shape)));
   }
-  const Shape leading(x.shape.begin(), x.shape.end() - std::ssize(event_shape()));
+  if (element_count(x_shape) != std::ssize(x)) throw Error("log_prob: x does not fill its shape.");
+  const Shape leading(x_shape.begin(), x_shape.end() - std::ssize(event_shape()));
   const Shape shape = broadcast(leading, batch_shape(), "log_prob");
   std::vector<double> result(static_cast<std::size_t>(element_count(shape)));
   const auto dim = static_cast<std::size_t>(batch_->space.dim);
@@ -325,7 +326,7 @@ Numbers Distribution::log_prob(const Numbers& x) const {
         const auto index = static_cast<std::int64_t>(first);
         const auto source = static_cast<std::size_t>(source_index(index, shape, leading));
         batch_->law(index, shape)
-            ->log_density(std::span(x.values).subspan(source * dim, count * dim),
+            ->log_density(x.subspan(source * dim, count * dim),
                           std::span(result).subspan(first, count));
       });
   return {shape, std::move(result)};
@@ -338,14 +339,23 @@ Numbers Distribution::sample(std::int64_t draws, std::uint64_t seed) const {
   std::vector<double> result(static_cast<std::size_t>(element_count(shape)));
   const std::int64_t laws = element_count(batch_shape());
   const std::int64_t dim = batch_->space.dim;
-  Random random(seed);
-  std::vector<double> own(static_cast<std::size_t>(draws * dim));
-  for (std::int64_t law = 0; law < laws && draws > 0; ++law) {
-    cpu::check_interruption();
-    batch_->law(law, batch_shape())->sample(random, own);
-    for (std::int64_t i = 0; i < draws; ++i)
-      std::copy_n(own.data() + i * dim, dim, result.data() + (i * laws + law) * dim);
-  }
+  const std::int64_t run = batch_->calls_back ? std::max<std::int64_t>(draws, 1) : 32768 / dim + 1;
+  // Each run of draws has a stream of its own, so that threads change nothing.
+  const auto draw_run = [&](std::int64_t part) {
+    Random random(seed, part);
+    const std::int64_t first = part * run;
+    const std::int64_t count = std::min(run, draws - first);
+    std::vector<double> own(static_cast<std::size_t>(count * dim));
+    for (std::int64_t law = 0; law < laws; ++law) {
+      cpu::check_interruption();
+      batch_->law(law, batch_shape())->sample(random, own);
+      for (std::int64_t j = 0; j < dim; ++j) {
+        for (std::int64_t i = 0; i < count; ++i)
+          result[((first + i) * laws + law) * dim + j] = own[i * dim + j];
+      }
+    }
+  };
+  cpu::parallel_for((draws + run - 1) / run, cpu::available_threads(), draw_run);
   return {std::move(shape), std::move(result)};
 }
 

@@ -1,5 +1,5 @@
 // Chooses the method for each pair of laws.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <mutex>

@@ -6,7 +6,7 @@
 #define KLDIV_DISTRIBUTION_FAMILIES_INL_H
 #endif
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numbers>
 #include <numeric>

@@ -76,6 +76,13 @@ class ScalarFamily : public Univariate {
 
   [[nodiscard]] Space space() const final { return {Type, 1}; }
 
+  [[gnu::flatten]] void log_density(std::span<const double> points,
+                                    std::span<double> result) const final {
+    std::transform(points.begin(), points.end(), result.begin(), [this](double x) {
+      return is_possible(x, Type == Space::Type::integers) ? self().at({x}) : at_impossible(x);
+    });
+  }
+
   void log_density_at(std::span<const Point> points, std::span<double> result) const final {
     for (std::size_t i = 0; i < points.size(); ++i) result[i] = self().at(points[i]);
   }

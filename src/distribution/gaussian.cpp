@@ -1,6 +1,6 @@
 #include "distribution/gaussian.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Divergences on the real line.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

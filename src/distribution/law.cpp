@@ -1,6 +1,6 @@
 #include "distribution/law.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -34,19 +34,14 @@ void Law::gradient(std::span<const double> points, std::span<double> result) con
 
 void Univariate::log_density(std::span<const double> points, std::span<double> result) const {
   const bool whole = space().type == Space::Type::integers;
-  const auto possible = [whole](double x) {
-    return std::isfinite(x) && (!whole || x == std::floor(x));
-  };
   std::vector<Point> asked;
   asked.reserve(points.size());
   for (const double x : points) {
-    if (possible(x)) asked.push_back({x});
+    if (is_possible(x, whole)) asked.push_back({x});
   }
   log_density_at(asked, result.first(asked.size()));
-  for (std::size_t i = points.size(), known = asked.size(); i-- > known;) {
-    const double otherwise = std::isnan(points[i]) ? NAN : -kInfinity;
-    result[i] = possible(points[i]) ? result[--known] : otherwise;
-  }
+  for (std::size_t i = points.size(), known = asked.size(); i-- > known;)
+    result[i] = is_possible(points[i], whole) ? result[--known] : at_impossible(points[i]);
 }
 
 }  // namespace kldiv

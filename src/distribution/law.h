@@ -124,7 +124,13 @@ class Law {
 class Univariate : public Law {
  public:
   [[nodiscard]] Space space() const override { return {}; }
-  void log_density(std::span<const double> points, std::span<double> result) const final;
+  void log_density(std::span<const double> points, std::span<double> result) const override;
+
+ protected:
+  static bool is_possible(double x, bool whole) {
+    return std::isfinite(x) && (!whole || x == std::floor(x));
+  }
+  static double at_impossible(double x) { return std::isnan(x) ? x : -kInfinity; }
 };
 
 // The weights are not negative, and need not sum to 1.

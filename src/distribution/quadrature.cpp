@@ -1,6 +1,6 @@
 #include "distribution/quadrature.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <boost/math/quadrature/gauss_kronrod.hpp>

@@ -1,5 +1,5 @@
 // Divergences on the integers.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

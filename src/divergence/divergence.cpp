@@ -1,7 +1,7 @@
 // Checks the arguments of a call and turns them into a task for the back end.
 #include "kldiv/divergence.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

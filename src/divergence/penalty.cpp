@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 
 #include "cpu/penalty.h"
+#include "cpu/threads.h"
 #include "divergence/checks.h"
 
 namespace kldiv {
@@ -97,7 +99,8 @@ double AdaptiveBeta::update(double kl, double steps) {
   return beta_ *= 1 + std::clamp(kl / target_ - 1, -0.2, 0.2) * steps / horizon_;
 }
 
-std::vector<double> optimal_policy(const Input& reference, const View& rewards, double beta) {
+void optimal_policy(const Input& reference, const View& rewards, double beta,
+                    const MutableView& policy) {
   require_positive("optimal_policy", "beta", beta);
   const Shape& shape = rewards.shape;
   for (const View* view : {&reference.values, &rewards}) {
@@ -106,17 +109,21 @@ std::vector<double> optimal_policy(const Input& reference, const View& rewards, 
       throw Error("optimal_policy: the reference and the rewards must be dense f64 of one shape.");
     }
   }
-  entropy(reference);  // Checks its rows.
+  if (reference.kind != Kind::logits) entropy(reference);  // Checks its rows.
   const auto* const stored = static_cast<const double*>(reference.values.data);
   const auto* const reward = static_cast<const double*>(rewards.data);
-  std::vector<double> tilted(static_cast<std::size_t>(element_count(shape)));
-  for (std::size_t i = 0; i < tilted.size(); ++i) {
-    tilted[i] =
-        (reference.kind == Kind::logits ? stored[i] : std::log(stored[i])) + reward[i] / beta;
-  }
-  std::vector<double> policy(tilted.size());
-  normalize(logits({tilted.data(), shape}), {policy.data(), shape});
-  return policy;
+  constexpr std::int64_t kShare = 32768;
+  const std::int64_t count = element_count(shape);
+  const auto tilted = std::make_unique_for_overwrite<double[]>(count);  // NOLINT(*-avoid-c-arrays)
+  cpu::parallel_for(
+      (count + kShare - 1) / kShare, cpu::available_threads(), [&](std::int64_t part) {
+        const std::int64_t first = part * kShare;
+        const std::int64_t end = std::min(count, first + kShare);
+        const bool logs = reference.kind == Kind::logits;
+        std::transform(stored + first, stored + end, reward + first, tilted.get() + first,
+                       [=](double x, double r) { return (logs ? x : std::log(x)) + r / beta; });
+      });
+  normalize(logits({tilted.get(), shape}), policy);
 }
 
 }  // namespace kldiv

@@ -1,5 +1,5 @@
 // The ELBO is maximized on fixed draws, which are doubled until fresh ones no longer move the fit.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

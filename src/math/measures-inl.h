@@ -153,8 +153,8 @@ KLDIV_INLINE void write_kl_gradient_in_q(const Rows& rows, const State<V>& state
   // The largest |q − p| is about p·|offset| or more. Rounding b − a, which is near `centre`, moves
   // it by ε·p·|centre|.
   const V centre = mul_add(state.q_top - state.p_top, V(cooling.inverse.hi), state.offset);
-  const auto pair = balanced_pair<K>(rows, state, cooling,
-                                     all(abs(centre) < V(8) * min(abs(state.offset), V(1))));
+  const auto pair = balanced_pair<K>(
+      rows, state, cooling, K::kPLogits && all(abs(centre) < V(8) * min(abs(state.offset), V(1))));
   const Rescaling<V> rescaled(state.p_mass * pair.unit(), scale * V(cooling.inverse.hi));
   rows.write(1, [=](V a, V b) KLDIV_LAMBDA { return rescaled(pair(a, b).gap); });
 }

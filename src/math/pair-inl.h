@@ -20,7 +20,7 @@ KLDIV_BEGIN_TARGET
 // bits must not depend on the rows beside it.
 struct Shortcuts {
   bool near = false;     // Skip the range reduction where no lane needs it.
-  bool rounded = false;  // Let the difference of two logits round.
+  bool rounded = false;  // Let the difference of two logits, or a weight's logarithm, round.
 };
 
 // At least one side holds logits: start from the log-ratio.
@@ -43,7 +43,9 @@ class LogPair {
       if (!shortcuts_.rounded) centred = rounded_difference(exact_difference(b, a), centre_);
       return mul_add(centred, p_.inverse_temperature(), minus_offset_);
     } else {
-      return rounded_difference(q_.twofold_log_weight(b), p_.twofold_log_weight(a)) + minus_offset_;
+      return rounded_difference(q_.twofold_log_weight(b, shortcuts_.rounded),
+                                p_.twofold_log_weight(a, shortcuts_.rounded)) +
+             minus_offset_;
     }
   }
 

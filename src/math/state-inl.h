@@ -57,12 +57,18 @@ KLDIV_INLINE Sums<V> sums_of(const Block& block, const Pair& pair) {
 }
 
 // Logits whose anchors differ by a small c may skip the exact difference. By Pinsker's inequality
-// that moves KL by about ε·c·sqrt(KL), so the result stands if c² ≤ 256·KL. This guesses whether
-// it will from the block's first classes.
-template <class V, class Block>
-KLDIV_INLINE bool may_round(const Block& block, V difference, V centre) {
-  const V spread = abs((block.at(1, 0) - block.at(0, 0)) - difference);
-  return all(abs(centre) < V(8)) && any(abs(difference) < V(3) * spread);
+// that moves KL by about ε·c·sqrt(KL), so the result stands if c² ≤ 256·KL. A rough logarithm of
+// weights counts as c = 1. This guesses whether it will stand from the block's first classes.
+template <class K, class V, class Block>
+KLDIV_INLINE bool may_round(const Block& block, V p_top, V q_top, V centre,
+                            const Cooling<Scalar<V>>& cooling) {
+  if constexpr (!K::kPLogits && !K::kQLogits) {
+    return false;
+  } else {
+    const auto pair = K::pair(p_top, q_top, cooling, {.rounded = true});
+    const V spread = abs(pair.log_ratio(block.at(0, 0), block.at(1, 0)));
+    return all(abs(centre) < V(8)) && any(abs(centre) < V(3) * spread);
+  }
 }
 
 // The state of a block. `block.max(f)` and `block.sum(f)` reduce f(a, b) over its classes.
@@ -88,9 +94,9 @@ KLDIV_INLINE State<V> block_state(const Block& block, const Cooling<Scalar<V>>& 
   const auto [p_top, q_top] = block.max([](V a, V b) KLDIV_LAMBDA { return Values<V, 2>{a, b}; });
   const Mask<V> p_present = K::template P<V>::present(p_top);
   const Mask<V> both_present = p_present && K::template Q<V>::present(q_top);
-  const V centre = (q_top - p_top) * V(cooling.inverse.hi);
-  shortcuts.rounded = K::kPLogits && K::kQLogits && hints.only_kl && block.one_row &&
-                      may_round(block, q_top - p_top, centre);
+  const V centre = K::kPLogits && K::kQLogits ? (q_top - p_top) * V(cooling.inverse.hi) : V(1);
+  shortcuts.rounded =
+      hints.only_kl && block.one_row && may_round<K>(block, p_top, q_top, centre, cooling);
   auto pair = K::pair(p_top, q_top, cooling, shortcuts);
   V offset(0);
   V growth(1);

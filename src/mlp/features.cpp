@@ -1,6 +1,6 @@
 #include "mlp/features.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -15,7 +15,8 @@ namespace kldiv::mlp {
 namespace {
 
 [[noreturn]] void refuse(std::int64_t row, std::size_t column, double value) {
-  throw Error(fmt::format("mlp: row {} of x has {} in column {}, which is {}.", row, value, column,
+  throw Error(fmt::format("mlp: row {} of x has {} in column {}, which is {}.", row,
+                          std::isnan(value) ? "NaN" : fmt::to_string(value), column,
                           std::isfinite(value) ? "too large" : "not finite"));
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <boost/random/binomial_distribution.hpp>
 #include <boost/random/exponential_distribution.hpp>
-#include <boost/random/gamma_distribution.hpp>
 #include <boost/random/normal_distribution.hpp>
 #include <boost/random/poisson_distribution.hpp>
 #include <cmath>
@@ -25,12 +24,25 @@ double Random::normal() { return boost::random::normal_distribution<>()(engine_)
 
 double Random::exponential() { return boost::random::exponential_distribution<>()(engine_); }
 
+// By Marsaglia and Tsang's method, which is several times as fast as Boost's.
+double Random::gamma(double shape) {
+  if (shape > kNearlyNormal) return shape + normal() * std::sqrt(shape);
+  const double d = shape - 1.0 / 3;
+  const double c = 1 / std::sqrt(9 * d);
+  while (true) {
+    const double z = normal();
+    const double v = (1 + c * z) * (1 + c * z) * (1 + c * z);
+    const double u = uniform();
+    if (v > 0 &&
+        (u < 1 - 0.0331 * (z * z) * (z * z) || std::log(u) < z * z / 2 + d * (1 - v + std::log(v))))
+      return d * v;
+  }
+}
+
 double Random::log_gamma(double shape) {
-  if (shape > kNearlyNormal) return std::log(shape) + normal() / std::sqrt(shape);
-  // Gamma(a) = Gamma(a + 1)·U^(1/a)
-  const double lift = shape < 1 ? 1 : 0;
-  const double draw = boost::random::gamma_distribution<>(shape + lift)(engine_);
-  return std::log(draw) - (shape < 1 ? exponential() / shape : 0);
+  if (shape >= 1) return std::log(gamma(shape));
+  const double larger = gamma(shape + 1);
+  return std::log(larger) - exponential() / shape;  // Gamma(a) = Gamma(a + 1)·U^(1/a)
 }
 
 double Random::poisson(double rate) {

@@ -25,7 +25,9 @@ class Random {
   std::size_t choice(std::span<const double> totals);
   double normal();
   double exponential();
-  // The logarithm of a draw of Gamma(shape, 1), which itself may underflow.
+  // Of Gamma(shape, 1), for a shape of at least 1.
+  double gamma(double shape);
+  // Its logarithm for any shape, as the draw itself may underflow.
   double log_gamma(double shape);
   double poisson(double rate);
   double binomial(double count, double chance);

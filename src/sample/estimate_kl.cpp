@@ -1,7 +1,7 @@
 // Among a point's nearest neighbours in both samples, let a be from x and b from y. Then
 // H(a) − H(b), with H the harmonic numbers, is unbiased for the log-odds there, once a ball that
 // lacks a side has been grown to just before that side's first point.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

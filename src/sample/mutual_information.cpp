@@ -1,5 +1,5 @@
 // The estimator of Kraskov, Stögbauer and Grassberger, on ranks, with ties counted.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -71,6 +71,18 @@ TEST_F(Threads, ConcurrentCallsAgree) {
   for (auto& call : calls) EXPECT_EQ(call.get(), expected);
 }
 
+TEST_F(Threads, AnInterruptionEndsOnlyItsOwnCall) {
+  const float logit = 0;
+  const Input endless = logits({&logit, {1'000'000, 1'000'000}, {0, 0}});
+  std::future<std::vector<double>> other =
+      std::async(std::launch::async, [this] { return values(); });
+  {
+    const Interruption interruption([] { throw std::range_error("stop"); });
+    EXPECT_THROW(kl(endless, endless), std::range_error);
+  }
+  EXPECT_EQ(other.get(), values());
+}
+
 TEST_F(Threads, AForkedChildAgrees) {
   const std::vector<double> expected = values();
   const pid_t child = fork();

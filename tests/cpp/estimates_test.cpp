@@ -1,4 +1,5 @@
 // Distributions, fits and samples through the C++ interface, against textbook values.
+#include <algorithm>
 #include <cmath>
 
 #include "kldiv/drift.h"

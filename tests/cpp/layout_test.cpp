@@ -51,10 +51,10 @@ TEST_P(Layouts, ValuesAndGradients) {
                                                {67, 3},
                                                {64, 4},
                                                {67, 7},
-                                               {33, 256},
-                                               {3, 257},
-                                               {41, 301},
-                                               {2, 512},
+                                               {33, 512},
+                                               {3, 513},
+                                               {41, 601},
+                                               {2, 1024},
                                                {1, 33001}}) {
     const std::int64_t rows = shape[0];
     const std::int64_t classes = shape[1];

@@ -65,7 +65,7 @@ def check_row(p, q, kinds, dtype, options, beta, expected, times):
 @pytest.mark.usefixtures("each_instruction_set")
 def test_hard_probabilities(dtype, seed):
     rng = np.random.default_rng(seed)
-    for classes in rng.choice([2, 5, 37, 300], 30):
+    for classes in rng.choice([2, 5, 37, 300, 600], 30):
         p, q = (softmax(x).astype(DTYPES[dtype]) for x in hard_logits(rng, classes))
         expected = exact_measures(p, q, ("probs", "probs"))["kl"]
         for width in (classes, 1000, 70001):
@@ -82,7 +82,7 @@ def test_hard_probabilities(dtype, seed):
 def test_hard_rows(kinds, dtype, seed):
     rng = np.random.default_rng([seed, *map(ord, dtype + "".join(kinds))])
     fastest = kldiv.instruction_set()
-    for classes in rng.choice([2, 2, 3, 5, 10, 37, 300], 15):
+    for classes in rng.choice([2, 2, 3, 5, 10, 37, 300, 600], 15):
         temperature = float(rng.choice([1, 1, 0.7, 3])) if "logits" in kinds else 1.0
         beta = float(rng.choice([0.5, 0.5, 0.1, 0.999]))
         p, q = (
@@ -90,7 +90,7 @@ def test_hard_rows(kinds, dtype, seed):
             for x, kind in zip(hard_logits(rng, classes), kinds, strict=True)
         )
         expected = exact_measures(p, q, kinds, temperature, beta)
-        for name, times in itertools.product(kldiv.instruction_sets(), (1, 150, 40000 // classes)):
+        for name, times in itertools.product(kldiv.instruction_sets(), (1, 300, 40000 // classes)):
             kldiv.set_instruction_set(name)
             check_row(p, q, kinds, dtype, {"temperature": temperature}, beta, expected, times)
     kldiv.set_instruction_set(fastest)
@@ -116,7 +116,7 @@ def test_total_variation_of_one_raised_class(dtype, classes):
         ([0, 0], [0, 1], 1, 1e-15),
         ([0, 0], [0, 1], 1, 1e-42),
         ([0, 0], [0, 1], 1, 1 - 1e-15),
-        ([0] * 300, [30] + [0] * 299, 1, 1e-11),
+        ([0] * 600, [30] + [0] * 599, 1, 1e-11),
         ([0, -100], [0, -101], 1e-12, 0.5),
         ([0, -94], [0, -95], 1e-4, 0.5),
         ([0, -720], [0, -721], 1e-12, 0.5),
@@ -134,3 +134,20 @@ def test_extreme_options(dtype, a, b, temperature, beta):
 def test_disjoint_rows_reach_the_bounds_and_no_further():
     p, q = np.eye(2, dtype=np.float32)
     assert kldiv.js(p, q, base=2) == kldiv.total_variation(p, q) == 1
+
+
+@pytest.mark.parametrize("dtype", ["f64", "f32"])
+@pytest.mark.usefixtures("each_instruction_set")
+def test_weights_against_logits_on_both_sides_of_the_shortcut(dtype):
+    rng = np.random.default_rng(0)
+    for noise, spread in itertools.product((0.02, 0.09, 0.12, 1), (1, 12)):
+        a = rng.normal(0, spread, 700)
+        weights = np.exp(a - a.max()).astype(DTYPES[dtype])
+        b = (a + 30 + rng.normal(0, noise, 700)).astype(DTYPES[dtype])
+        for sides, kinds in (
+            ((weights, b), ("counts", "logits")),
+            ((b, weights), ("logits", "counts")),
+        ):
+            if sides[1] is b or weights.all():
+                expected = exact_measures(*sides, kinds, digits=40)["kl"]
+                assert_value(kldiv.kl(*sides, kind=kinds), expected, dtype, (noise, spread))

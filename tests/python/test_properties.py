@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("each_instruction_set")
 def pairs(draw):
     """(p, q, kind, the relative tolerance)"""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    shape = 3, draw(st.sampled_from([1, 2, 3, 17, 256, 257, 1000, 40001]))
+    shape = 3, draw(st.sampled_from([1, 2, 3, 17, 512, 513, 1000, 40001]))
     a = rng.normal(0, draw(st.sampled_from([0.01, 2, 20])), shape)
     b = a + rng.normal(0, draw(st.sampled_from([1e-7, 1e-3, 1, 10])), shape)
     kind, dtype = draw(st.sampled_from(["logits", "counts"])), draw(st.sampled_from(list(DTYPES)))
@@ -101,3 +101,13 @@ def test_a_large_vocabulary_keeps_six_digits(target, shift):
     expected = (np.exp(log_p) * (np.expm1(log_q - log_p) - (log_q - log_p))).sum(-1).astype(float)
     np.testing.assert_allclose(expected, target, rtol=0.9)
     np.testing.assert_allclose(kldiv.kl(a, b, kind="logits"), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_transposed_array_gives_the_same_bits(dtype):
+    a, b = np.random.default_rng(0).normal(0, 3, (2, 3, 777, 45)).astype(dtype)
+    b[1, 5, 40] = np.finfo(dtype).min
+    dense = (np.ascontiguousarray(x.swapaxes(1, 2)) for x in (a, b))
+    np.testing.assert_array_equal(
+        kldiv.kl(a, b, kind="logits", axis=1), kldiv.kl(*dense, kind="logits")
+    )

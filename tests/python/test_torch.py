@@ -56,7 +56,7 @@ PAIRS = [
 
 
 @pytest.mark.parametrize(("loss", "plain"), PAIRS)
-@pytest.mark.parametrize("classes", [10, 300, 20_001])
+@pytest.mark.parametrize("classes", [10, 600, 20_001])
 @pytest.mark.parametrize(
     ("dtype", "tolerance"),
     [
@@ -85,7 +85,7 @@ def test_reductions_masks_and_slices(loss, plain, classes, dtype, tolerance):
         )
 
 
-@pytest.mark.parametrize("classes", [10, 300, 20_001])
+@pytest.mark.parametrize("classes", [10, 600, 20_001])
 def test_masked_rows_are_not_read(classes):
     a, b = torch.randn(2, 40, classes)
     mask = torch.arange(40) % 3 > 0

@@ -19,7 +19,9 @@ struct Gamma final : ScalarFamily<Gamma, 2> {
     const double gap = rate * x.minus(a / rate) + std::fma(rate, a / rate, -a);
     return -saddle_term(a, rate * x.minus(0), gap, log_rate + log_x) - log_x - rest;
   }
-  double draw(Random& random) const { return std::exp(random.log_gamma(a) - log_rate); }
+  double draw(Random& random) const {
+    return a >= 1 ? random.gamma(a) / rate : std::exp(random.log_gamma(a) - log_rate);
+  }
   std::optional<double> entropy() const override { return gamma_entropy(a) - log_rate; }
   Outline outline() const override {
     const double bulk = std::max(a, 1.0);
