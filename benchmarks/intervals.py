@@ -40,6 +40,14 @@ CASES: dict[str, tuple[float, Callable[[np.random.Generator], kldiv.Estimate]]] 
         0.72132,
         lambda r: kldiv.estimate_kl(r.exponential(1, (ROWS, 10)), r.exponential(1.5, (ROWS, 10))),
     ),
+    "Bernoulli(0.1)‖Bernoulli(0.3)": (
+        0.11632,
+        lambda r: kldiv.estimate_kl(r.random(ROWS) < 0.1, r.random(ROWS) < 0.3),
+    ),
+    "N(0, 1)‖N(1, 1), only 100 a side": (
+        0.5,
+        lambda r: kldiv.estimate_kl(r.normal(0, 1, 100), r.normal(1, 1, 100)),
+    ),
     "Mutual information, correlation 0.75": (
         0.41334,
         lambda r: kldiv.mutual_information(*correlated(r, 2, 0.75).T),
