@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "compare/source.h"
+#include "io/excerpt.h"
 #include "io/safetensors.h"
 #include "random/random.h"
 
@@ -104,7 +105,7 @@ Pack::File::File(const std::filesystem::path& path) : file_(path) {
   const io::SafetensorsHeader header(file_);
   if (header.metadata("version") != kVersion) {
     io::fail(path, fmt::format("is a pack of version {}, but this kldiv reads version {}.",
-                               header.metadata("version"), kVersion));
+                               io::excerpt(header.metadata("version")), kVersion));
   }
   const auto number = [&](const char* key) {
     const std::string text = header.metadata(key);
@@ -120,6 +121,8 @@ Pack::File::File(const std::filesystem::path& path) : file_(path) {
   std::from_chars(dropped.data(), dropped.data() + dropped.size(), layout.dropped_mass);
   if (header.metadata("crc32") != fmt::format("{:08x}", checksum_of(file_, layout)))
     io::fail(path, "is damaged or truncated: its checksum does not match.");
+  if (std::isnan(layout.dropped_mass) || layout.dropped_mass < 0 || layout.dropped_mass > 1.001)
+    io::fail(path, fmt::format("its dropped_mass of {} is no probability.", layout.dropped_mass));
   const auto read_list = [&]<class T>(const char* name, std::vector<T>& list) {
     const io::Tensor tensor = header.tensor(name);
     const std::string bytes = file_.read(tensor.offset, io::byte_count(tensor));
@@ -129,14 +132,12 @@ Pack::File::File(const std::filesystem::path& path) : file_(path) {
   read_list("targets", layout.text.targets);
   read_list("prompts", layout.text.prompts);
   read_list("mask", layout.text.mask);
-  for (std::size_t i = 0; i < kFields.size(); ++i) {
-    const io::Tensor tensor = header.tensor(kFields[i].name);
-    offsets_[i] = tensor.offset;
-    if (tensor.shape != Shape{layout.rows, kFields[i].columns} ||
-        io::byte_count(tensor) > file_.size() - tensor.offset) {
-      io::fail(path, fmt::format("tensor {} has the wrong shape for a pack.", tensor.name));
-    }
+  for (const io::TensorEntry& entry : entries_of(layout)) {
+    if (!header.holds(entry))
+      io::fail(path, fmt::format("tensor {} has the wrong type or shape for a pack.", entry.name));
   }
+  for (std::size_t i = 0; i < kFields.size(); ++i)
+    offsets_[i] = header.tensor(kFields[i].name).offset;
   try {
     layout = checked(std::move(layout));
   } catch (const Error& error) {
@@ -218,11 +219,12 @@ void PackWriter::Draft::write(const RowSource& source, const ProgressCallback& p
       const std::vector<double> costs =
           cross_entropy(labels(targets), batch, {.bad_rows_give_nan = true});
       for (std::int64_t i = 0; i < count; ++i) {
-        if (std::isnan(costs.data()[i])) source.check_rows(batch, first, true);
-        PackedRow& row = rows.data()[first + i - start];
+        const double cost = costs[static_cast<std::size_t>(i)];
+        if (std::isnan(cost)) source.check_rows(batch, first, true);
+        PackedRow& row = rows[static_cast<std::size_t>(first + i - start)];
         row = pack_row(row_of(batch, i), buffers.floor(i),
                        Random(seed_, written_ + first + i).uniform(), scratch);
-        row.target_log_probability = text.targets.empty() ? 0 : -costs.data()[i];
+        row.target_log_probability = text.targets.empty() ? 0 : -cost;
       }
     });
     for (std::size_t i = 0; i < kFields.size(); ++i) {

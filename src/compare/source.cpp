@@ -164,8 +164,9 @@ void RowSource::check_rows(const Input& batch, std::int64_t first, bool is_refer
                     fault.fits.empty() ? "" : fmt::format(" For {} pass {}.", fault.fits, option)));
   }
   for (std::int64_t row = 0; row < std::ssize(entropies); ++row) {
+    if (!std::isnan(entropies[static_cast<std::size_t>(row)])) continue;
     const View view = row_of(batch, row).values;
-    for (std::int64_t c = 0; std::isnan(entropies.data()[row]) && c < view.shape[1]; ++c) {
+    for (std::int64_t c = 0; c < view.shape[1]; ++c) {
       const std::byte* const cell =
           static_cast<const std::byte*>(view.data) + c * view.strides[1] * size_of(view.dtype);
       if (std::isnan(read_value(view.dtype, cell)))

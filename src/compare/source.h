@@ -11,7 +11,7 @@ namespace kldiv {
 
 struct RowBuffers {
   [[nodiscard]] io::Floor floor(std::int64_t row) const {
-    return floors.empty() ? io::Floor() : floors.data()[row];
+    return floors.empty() ? io::Floor() : floors[static_cast<std::size_t>(row)];
   }
 
   std::vector<std::byte> bytes;

@@ -9,6 +9,7 @@
 #include <cctype>
 #include <charconv>
 
+#include "io/excerpt.h"
 #include "kldiv/distribution.h"
 
 namespace kldiv {
@@ -32,8 +33,8 @@ class Parser {
     constexpr std::size_t kContext = 60;
     const std::size_t from = at_ - std::min(at_, kContext);
     throw Error(fmt::format("{} at character {}: {}{}<HERE>{}", problem, at_ + 1,
-                            from > 0 ? "..." : "", text_.substr(from, at_ - from),
-                            text_.substr(at_, kContext)));
+                            from > 0 ? "..." : "", io::excerpt(text_.substr(from, at_ - from)),
+                            io::excerpt(text_.substr(at_), kContext)));
   }
 
   char peek() {

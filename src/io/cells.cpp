@@ -5,6 +5,7 @@
 #include <charconv>
 #include <chrono>
 #include <cmath>
+#include <utility>
 
 namespace kldiv::io {
 namespace {
@@ -61,13 +62,17 @@ class DateReader {
  private:
   double clock() {
     std::size_t digits = 0;
-    const int hours = number(digits);
-    if (hours < 0) return NAN;
-    double seconds = digits == 4 ? 3600 * (hours / 100) + 60 * (hours % 100)
-                                 : 3600 * hours;  // NOLINT(bugprone-integer-division)
-    for (const int unit : {60, 1}) seconds += skip(":") == 0 ? 0 : unit * number(digits);
+    int hours = number(digits);
+    int minutes = 0;
+    if (digits == 4)
+      minutes = std::exchange(hours, hours / 100) % 100;
+    else if (skip(":") != 0)
+      minutes = number(digits);
+    const int seconds = skip(":") == 0 ? 0 : number(digits);
     if (skip(".") != 0) skip("0123456789");
-    return seconds;
+    if (std::min({hours, minutes, seconds}) < 0 || hours > 24 || minutes > 59 || seconds > 60)
+      return NAN;
+    return 3600 * hours + 60 * minutes + seconds;
   }
 
   std::string_view text_;
@@ -95,7 +100,7 @@ bool same_letters(std::string_view x, std::string_view y) {
 }
 
 double to_number(std::string_view text) {
-  if (text.starts_with('+')) text.remove_prefix(1);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   double x = NAN;
   const char* const end = text.data() + text.size();
   const char* const stop = std::from_chars(text.data(), end, x).ptr;
@@ -103,6 +108,7 @@ double to_number(std::string_view text) {
   if (*stop != ',' && *text.data() != '-') return NAN;
   std::string pointed(text);
   std::replace(pointed.begin(), pointed.end(), ',', '.');
+  x = NAN;  // It stays so if the number is out of range.
   const char* const pointed_end = pointed.data() + pointed.size();
   return std::from_chars(pointed.data(), pointed_end, x).ptr == pointed_end ? x : NAN;
 }
@@ -121,7 +127,7 @@ std::array<double, 2> to_date(std::string_view text) {
   char separator = 0;
   for (std::size_t i = 0; i < parts.size(); ++i) {
     if (i > 0 && (separator = reader.skip("-/., ")) == 0) return {NAN, NAN};
-    if ((parts[i] = reader.month()) > 0) named = i;
+    if (named == 3 && (parts[i] = reader.month()) > 0) named = i;
     if (named != i) parts[i] = reader.number(digits[i]);
   }
   const double time = reader.time();

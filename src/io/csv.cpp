@@ -86,6 +86,10 @@ std::size_t CsvScanner::next(std::string& cells, std::vector<std::uint32_t>& end
     do {
       read_cell(cells);
       ends.push_back(static_cast<std::uint32_t>(cells.size()));
+      if (ends.size() - cells_before > kMostColumns) {
+        at_ = text_.size();
+        return kMostColumns + 1;
+      }
     } while (at_ < text_.size() && text_[at_++] == separator_);
     if (unclosed_quote_) return 0;
     if (at_ < text_.size() && text_[at_ - 1] == '\r' && text_[at_] == '\n') ++at_;

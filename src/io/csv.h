@@ -8,13 +8,15 @@
 
 namespace kldiv::io {
 
+inline constexpr std::size_t kMostColumns = std::size_t{1} << 22U;
+
 class CsvScanner {
  public:
   CsvScanner(std::string_view text, char separator) : text_(text), separator_(separator) {}
 
   // Appends the next record that is not blank: its trimmed cells to `cells`, and their ends there
   // to `ends`. Returns how many there are, or 0 at the end of the text or at a quote that never
-  // closes.
+  // closes. The text ends early at a record with more than kMostColumns.
   std::size_t next(std::string& cells, std::vector<std::uint32_t>& ends);
 
   // On which the last record starts, from 1.

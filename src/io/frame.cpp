@@ -8,6 +8,7 @@
 
 #include "cpu/threads.h"
 #include "io/cells.h"
+#include "io/excerpt.h"
 #include "io/file.h"
 #include "kldiv/error.h"
 
@@ -70,8 +71,8 @@ char thousands_mark(const FrameColumn& column, const Cells& cell, char separator
   }
   if (unclear.empty()) return 0;
   throw Error(fmt::format(
-      "column {:?}: the mark in {:?} could be for decimals or thousands. Use none for thousands.",
-      column.name, unclear));
+      "column {}: the mark in {} could be for decimals or thousands. Use none for thousands.",
+      io::in_quotes(column.name), io::in_quotes(unclear)));
 }
 
 void read_numbers(const Cells& cell, char separator, FrameColumn& column) {
@@ -106,8 +107,8 @@ void read_dates(const Cells& cell, DateOrder order, FrameColumn& column) {
   }
   if (order == DateOrder::unknown && votes[0] == votes[1] && !unclear.empty()) {
     throw Error(
-        fmt::format("column {:?}: {:?} could have its day or its month first. Give the date order.",
-                    column.name, unclear));
+        fmt::format("column {}: {} could have its day or its month first. Give the date order.",
+                    io::in_quotes(column.name), io::in_quotes(unclear)));
   }
   if (order == DateOrder::month_first || (order == DateOrder::unknown && votes[1] > votes[0]))
     column.values = std::move(month_first);

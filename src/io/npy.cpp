@@ -7,6 +7,8 @@
 #include <set>
 #include <utility>
 
+#include "io/excerpt.h"
+
 namespace kldiv::io {
 namespace {
 
@@ -30,9 +32,11 @@ class HeaderParser {
         tensor.column_major = accept("True");
         if (!tensor.column_major) expect("False");
       }
-      accept(",");
+      end_item('}');
     }
     if (!missing.empty()) malformed(*missing.begin());
+    skip_space();
+    if (at_ < text_.size()) malformed("only spaces after the dictionary");
     return tensor;
   }
 
@@ -53,6 +57,10 @@ class HeaderParser {
 
   void expect(std::string_view token) {
     if (!accept(token)) malformed(token);
+  }
+
+  void end_item(char closer) {
+    if (!accept(",") && text_[at_] != closer) malformed(fmt::format("a comma or {}", closer));
   }
 
   std::string quoted() {
@@ -77,9 +85,9 @@ class HeaderParser {
       }
       if (descr.ends_with("V2")) return {bfloat, size, big_endian};  // As ml_dtypes saves it
     }
-    fail(file_.path(), fmt::format("holds the type {:?}, but must hold integers or floats of at "
+    fail(file_.path(), fmt::format("holds the type {}, but must hold integers or floats of at "
                                    "most 64 bits.",
-                                   descr.substr(0, 20)));
+                                   in_quotes(descr)));
   }
 
   Shape shape() {
@@ -93,7 +101,7 @@ class HeaderParser {
       extents.push_back(extent);
       at_ = static_cast<std::size_t>(end - text_.data());
       accept("L");  // Python 2's long integers
-      accept(",");
+      end_item(')');
     }
     return extents;
   }
@@ -108,8 +116,10 @@ class HeaderParser {
 
 Tensor read_npy_header(const InputFile& file) {
   const std::uint64_t major = file.read_little_endian(6, 1);
-  if (major < 1 || major > 3) {
-    fail(file.path(), fmt::format("is .npy version {}, but only 1 to 3 are known.", major));
+  const std::uint64_t minor = file.read_little_endian(7, 1);
+  if (major < 1 || major > 3 || minor != 0) {
+    fail(file.path(),
+         fmt::format("is .npy version {}.{}, but only 1.0, 2.0 and 3.0 are known.", major, minor));
   }
   const int length_size = major == 1 ? 2 : 4;
   const auto length = static_cast<std::int64_t>(file.read_little_endian(8, length_size));

@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <cctype>
+#include <tuple>
 
+#include "io/excerpt.h"
+#include "io/nesting.h"
 #include "kldiv/error.h"
 
 namespace kldiv::io {
@@ -16,8 +19,17 @@ json read_table(const InputFile& file, std::uint64_t length) {
   if (length > kMostHeaderBytes) {
     fail(file.path(), fmt::format("claims a header of {} bytes; the limit is 16 MiB.", length));
   }
+  const std::string text = file.read(8, static_cast<std::int64_t>(length));
+  const auto [names, too_deep_at] = outline_json(text);
+  if (too_deep_at) {
+    fail(file.path(),
+         fmt::format("has a malformed JSON header, nested more than {} deep at byte {}.",
+                     kMostDepth, 8 + *too_deep_at));
+  }
   try {
-    return json::parse(file.read(8, static_cast<std::int64_t>(length)));
+    json table = json::parse(text);
+    if (table.size() < names) fail(file.path(), "has a name twice in its header.");
+    return table;
   } catch (const json::parse_error& error) {
     fail(file.path(), fmt::format("has a malformed JSON header, at byte {}.", 7 + error.byte));
   } catch (const json::exception&) {
@@ -32,7 +44,7 @@ std::string some_names(const json& table) {
   for (const auto& item : table.items()) {
     if (count++ == kMostNames)
       return fmt::format("{} and {} more", names, table.size() - kMostNames);
-    names += fmt::format("{}{:?}", names.empty() ? "" : ", ", item.key().substr(0, 100));
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", in_quotes(item.key()));
   }
   return names;
 }
@@ -50,6 +62,31 @@ std::optional<Shape> counts_in(const json& entry, const char* field) {
   return list->get<Shape>();
 }
 
+// Nothing unless it has a first byte, and an end that is not before that.
+std::optional<Shape> range_in(const json& entry) {
+  const std::optional<Shape> range = counts_in(entry, "data_offsets");
+  return range && range->size() == 2 && range->front() <= range->back() ? range : std::nullopt;
+}
+
+// Otherwise a small file could unfold into any amount of memory.
+void require_no_overlap(const InputFile& file, const json& table) {
+  std::vector<std::tuple<std::int64_t, std::int64_t, std::string_view>> ranges;
+  for (auto entry = table.begin(); entry != table.end(); ++entry) {
+    const std::optional<Shape> range = range_in(*entry);
+    if (range && range->front() < range->back())
+      ranges.emplace_back(range->front(), range->back(), entry.key());
+  }
+  std::sort(ranges.begin(), ranges.end());
+  for (std::size_t i = 1; i < ranges.size(); ++i) {
+    const auto& [earlier_start, earlier_end, earlier_name] = ranges[i - 1];
+    const auto& [start, end, name] = ranges[i];
+    if (start < earlier_end) {
+      fail(file.path(),
+           fmt::format("the tensors {} and {} overlap.", in_quotes(earlier_name), in_quotes(name)));
+    }
+  }
+}
+
 StoredType type_of(const InputFile& file, const std::string& name, const std::string& dtype) {
   using enum StoredType::Family;
   static const std::map<std::string, StoredType> kTypes{
@@ -60,9 +97,8 @@ StoredType type_of(const InputFile& file, const std::string& name, const std::st
   const auto found = kTypes.find(dtype);
   if (found == kTypes.end()) {
     fail(file.path(),
-         fmt::format("tensor {:?} holds {:?}, but must hold integers, F64, F32, F16 or "
-                     "BF16.",
-                     name, dtype.substr(0, 20)));
+         fmt::format("tensor {} holds {}, but must hold integers, F64, F32, F16 or BF16.",
+                     in_quotes(name), in_quotes(dtype)));
   }
   return found->second;
 }
@@ -78,6 +114,7 @@ SafetensorsHeader::SafetensorsHeader(const InputFile& file)
     : file_(file), length_(file.read_little_endian(0, 8)), table_(read_table(file, length_)) {
   metadata_ = std::move(table_["__metadata__"]);
   table_.erase("__metadata__");
+  require_no_overlap(file, table_);
 }
 
 Tensor SafetensorsHeader::tensor(const std::optional<std::string>& name) const {
@@ -92,19 +129,26 @@ Tensor SafetensorsHeader::tensor(const std::optional<std::string>& name) const {
   }
 
   const std::optional<Shape> shape = counts_in(*entry, "shape");
-  const std::optional<Shape> range = counts_in(*entry, "data_offsets");
+  const std::optional<Shape> range = range_in(*entry);
   const auto dtype = entry->find("dtype");
-  if (!shape || !range || range->size() != 2 || dtype == entry->end() || !dtype->is_string()) {
-    fail(file_.path(),
-         fmt::format("tensor {:?} lacks a valid dtype, shape or data_offsets.", entry.key()));
+  if (!shape || !range || dtype == entry->end() || !dtype->is_string()) {
+    fail(file_.path(), fmt::format("tensor {} lacks a valid dtype, shape or data_offsets.",
+                                   in_quotes(entry.key())));
   }
   Tensor tensor{entry.key(), type_of(file_, entry.key(), dtype->get<std::string>()), *shape, false,
                 8 + static_cast<std::int64_t>(length_) + range->front()};
   if (byte_count(tensor) != range->back() - range->front()) {
-    fail(file_.path(), fmt::format("tensor {:?} has the shape {}, which does not fit its {} bytes.",
-                                   entry.key(), to_string(*shape), range->back() - range->front()));
+    fail(file_.path(),
+         fmt::format("tensor {} has the shape {}, which does not fit its {} bytes.",
+                     in_quotes(entry.key()), to_string(*shape), range->back() - range->front()));
   }
   return tensor;
+}
+
+bool SafetensorsHeader::holds(const TensorEntry& entry) const {
+  const Tensor found = tensor(entry.name);
+  return table_[entry.name]["dtype"] == entry.dtype && found.shape == entry.shape &&
+         byte_count(found) <= file_.size() - found.offset;
 }
 
 std::string SafetensorsHeader::metadata(const std::string& key) const {

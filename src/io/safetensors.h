@@ -15,6 +15,13 @@ namespace kldiv::io {
 
 bool starts_like_safetensors(const InputFile& file);
 
+struct TensorEntry {
+  std::string name;
+  std::string dtype;
+  Shape shape;
+  std::int64_t element_bytes;
+};
+
 class SafetensorsHeader {
  public:
   explicit SafetensorsHeader(const InputFile& file);
@@ -24,6 +31,9 @@ class SafetensorsHeader {
   // The tensor of that name, or the only one.
   [[nodiscard]] Tensor tensor(const std::optional<std::string>& name) const;
 
+  // Whether the tensor has that type and shape, and all of it is in the file.
+  [[nodiscard]] bool holds(const TensorEntry& entry) const;
+
   // Empty if there is no such text.
   [[nodiscard]] std::string metadata(const std::string& key) const;
 
@@ -32,13 +42,6 @@ class SafetensorsHeader {
   std::uint64_t length_;
   nlohmann::json table_;
   nlohmann::json metadata_;
-};
-
-struct TensorEntry {
-  std::string name;
-  std::string dtype;
-  Shape shape;
-  std::int64_t element_bytes;
 };
 
 // All that goes before the tensors' bytes, which follow in this order.

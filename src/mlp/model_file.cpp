@@ -5,6 +5,8 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "io/excerpt.h"
+#include "io/nesting.h"
 #include "io/safetensors.h"
 #include "kldiv/mlp.h"
 #include "mlp/checks.h"
@@ -19,11 +21,11 @@ std::string tensor_name(std::size_t layer, std::string_view part) {
   return fmt::format("{}.{}", 2 * layer, part);
 }
 
-std::vector<float> transposed(const std::vector<float>& matrix, std::size_t rows) {
-  const std::size_t columns = matrix.size() / rows;
+std::vector<float> transposed(const std::vector<float>& matrix, std::int64_t rows,
+                              std::int64_t columns) {
   std::vector<float> result(matrix.size());
-  for (std::size_t i = 0; i < matrix.size(); ++i)
-    result[i % columns * rows + i / columns] = matrix[i];
+  for (std::int64_t i = 0; i < rows * columns; ++i)
+    result.begin()[i % columns * rows + i / columns] = matrix.begin()[i];
   return result;
 }
 
@@ -43,6 +45,15 @@ std::vector<T> read_tensor(const io::InputFile& file, const io::SafetensorsHeade
   return values;
 }
 
+std::vector<std::string> read_names(const io::SafetensorsHeader& header, const std::string& key) {
+  const std::string text = header.metadata(key);
+  if (const auto at = io::outline_json(text).too_deep_at) {
+    throw Error(fmt::format("its list of {} is nested more than {} deep, at character {}.", key,
+                            io::kMostDepth, *at + 1));
+  }
+  return nlohmann::json::parse(text);
+}
+
 }  // namespace
 
 void save(const Model& model, const std::filesystem::path& path) {
@@ -52,7 +63,7 @@ void save(const Model& model, const std::filesystem::path& path) {
   std::vector<std::pair<std::string, View>> tensors{{"mean", model.mean}, {"scale", model.scale}};
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
     const Layer<float>& layer = model.layers[i];
-    weights.push_back(transposed(layer.weights, static_cast<std::size_t>(layer.inputs())));
+    weights.push_back(transposed(layer.weights, layer.inputs(), layer.outputs()));
     tensors.emplace_back(tensor_name(i, "weight"),
                          View(weights.back().data(), {layer.outputs(), layer.inputs()}));
     tensors.emplace_back(tensor_name(i, "bias"), layer.bias);
@@ -75,7 +86,7 @@ Model load(const std::filesystem::path& path) {
   if (header.metadata("format") != kFormat) io::fail(path, "is not a model that kldiv wrote.");
   if (header.metadata("version") != kVersion) {
     io::fail(path, fmt::format("is a model of version {}, but this kldiv reads version {}.",
-                               header.metadata("version"), kVersion));
+                               io::excerpt(header.metadata("version")), kVersion));
   }
   Model model{{},
               read_tensor<double>(file, header, "mean"),
@@ -85,13 +96,12 @@ Model load(const std::filesystem::path& path) {
   for (std::size_t i = 0; i == 0 || header.has(tensor_name(i, "weight")); ++i) {
     Layer<float>& layer = model.layers.emplace_back();
     layer.bias = read_tensor<float>(file, header, tensor_name(i, "bias"));
-    layer.weights =
-        transposed(read_tensor<float>(file, header, tensor_name(i, "weight"), layer.outputs()),
-                   layer.bias.size());
+    layer.weights = read_tensor<float>(file, header, tensor_name(i, "weight"), layer.outputs());
+    layer.weights = transposed(layer.weights, layer.outputs(), layer.inputs());
   }
   try {
-    nlohmann::json::parse(header.metadata("classes")).get_to(model.classes);
-    nlohmann::json::parse(header.metadata("features")).get_to(model.features);
+    model.classes = read_names(header, "classes");
+    model.features = read_names(header, "features");
     check_model(model);
   } catch (const nlohmann::json::exception&) {
     io::fail(path, "has no valid lists of classes and features in its metadata.");
