@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "compare/scores.h"
+#include "io/nesting.h"
 
 namespace kldiv {
 
@@ -207,6 +208,11 @@ std::vector<std::uint8_t> Comparison::serialize() const {
 }
 
 Comparison Comparison::deserialize(const std::vector<std::uint8_t>& bytes) {
+  if (const auto at = io::find_unbounded_cbor(bytes))
+    throw Error(
+        fmt::format("Comparison: these bytes are not a serialized one: the item at byte {} is too "
+                    "long or too deep.",
+                    *at));
   Comparison result({"", ""});
   try {
     const auto json = nlohmann::json::from_cbor(bytes);
