@@ -62,9 +62,10 @@ Decoder read_tokenizer(const std::string& path) {
       if (vocabulary.is_array())
         (*tokens)[std::ssize(*tokens)] = spelled_out(value.is_array() ? value.at(0) : value, false);
     }
-    for (const auto& added :
-         json.is_object() ? json.value("added_tokens", nlohmann::json()) : nullptr)
-      (*tokens)[added.at("id")] = added.at("content");
+    if (json.contains("added_tokens")) {
+      for (const auto& added : json.at("added_tokens"))
+        (*tokens)[added.at("id")] = added.at("content");
+    }
   } catch (const nlohmann::json::exception&) {
     throw Error(fmt::format(
         "{}: cannot be read as a tokenizer.json, a vocab.json or a JSON list of tokens.", path));
