@@ -50,8 +50,8 @@ std::optional<FrameColumn::Type> type_in(const Frame& frame, std::string_view na
 /// The column of that name, or else the one that differs only in letter case and in _ for space.
 const FrameColumn* find_column(const Frame& frame, std::string_view name);
 
-/// Whether its values are labels of the rows: distinct text, or distinct whole numbers that count
-/// the rows or are named like "id".
+/// Whether its values are labels of the rows: distinct text, or whole numbers that count the
+/// rows, or that are named like "id" and are many.
 bool is_identifier(const FrameColumn& column);
 
 }  // namespace kldiv

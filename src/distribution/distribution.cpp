@@ -3,11 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
 
 #include "cpu/threads.h"
 #include "distribution/batch.h"
+#include "io/ascii.h"
 
 namespace kldiv {
 namespace {
@@ -142,7 +142,7 @@ Numbers::Numbers(Shape shape, std::vector<double> values)
 std::string plain_name(std::string_view name) {
   std::string plain;
   for (const char c : name) {
-    if (c != '_') plain += static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    if (c != '_') plain += io::to_lower(c);
   }
   return plain;
 }

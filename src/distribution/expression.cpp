@@ -3,12 +3,12 @@
 // argument   = [name "="] value
 // value      = number | "[" value {"," value} "]"
 // number     = decimal ["/" decimal]
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 
+#include "io/ascii.h"
 #include "io/excerpt.h"
 #include "kldiv/distribution.h"
 
@@ -54,10 +54,10 @@ class Parser {
 
   // Empty if a number, or anything else, comes next.
   std::string_view name() {
-    if (std::isalpha(static_cast<unsigned char>(peek())) == 0) return {};
+    if (!io::is_letter(peek())) return {};
     const std::size_t start = at_;
     while (at_ < text_.size() &&
-           (std::isalnum(static_cast<unsigned char>(text_[at_])) != 0 || text_[at_] == '_'))
+           (io::is_letter(text_[at_]) || io::is_digit(text_[at_]) || text_[at_] == '_'))
       ++at_;
     return text_.substr(start, at_ - start);
   }
@@ -122,7 +122,7 @@ class Parser {
     std::vector<double> weights;
     std::vector<Distribution> components;
     do {
-      const bool bare = std::isalpha(static_cast<unsigned char>(peek())) != 0 || peek() == '(';
+      const bool bare = io::is_letter(peek()) || peek() == '(';
       if (bare && components.empty()) {
         const std::size_t start = at_;
         Distribution only = call(depth);

@@ -1,11 +1,13 @@
 #include "io/cells.h"
 
 #include <algorithm>
-#include <cctype>
+#include <bit>
 #include <charconv>
 #include <chrono>
 #include <cmath>
 #include <utility>
+
+#include "io/ascii.h"
 
 namespace kldiv::io {
 namespace {
@@ -28,10 +30,8 @@ class DateReader {
   int month() {
     constexpr std::string_view kNames =
         " january february march april may june july august september october november december";
-    const auto length =
-        static_cast<std::size_t>(std::find_if_not(text_.begin(), text_.end(),
-                                                  [](unsigned char c) { return std::isalpha(c); }) -
-                                 text_.begin());
+    const auto length = static_cast<std::size_t>(
+        std::find_if_not(text_.begin(), text_.end(), is_letter) - text_.begin());
     const std::size_t at = length < 3
                                ? std::string_view::npos
                                : kNames.find(' ' + lowered(std::string(text_.substr(0, length))));
@@ -51,7 +51,11 @@ class DateReader {
   // The rest, as seconds past midnight in UTC.
   double time() {
     if (text_.empty()) return 0;
-    double seconds = skip(" T,") == 0 ? NAN : clock();
+    return skip(" T,") == 0 ? NAN : time_of_day();
+  }
+
+  double time_of_day() {
+    double seconds = clock();
     skip(" ");
     if (same_letters(text_, "am") || same_letters(text_, "pm"))
       return std::fmod(seconds, 43200) + (same_letters(text_, "pm") ? 43200 : 0);
@@ -89,22 +93,34 @@ double midnight(int year, int month, int day) {
 }  // namespace
 
 std::string lowered(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  for (char& c : text) c = to_lower(c);
   return text;
 }
 
 bool same_letters(std::string_view x, std::string_view y) {
-  const auto plain = [](unsigned char c) { return c == '_' ? ' ' : std::tolower(c); };
+  const auto plain = [](char c) { return c == '_' ? ' ' : to_lower(c); };
   return std::equal(x.begin(), x.end(), y.begin(), y.end(),
-                    [&](unsigned char a, unsigned char b) { return plain(a) == plain(b); });
+                    [&](char a, char b) { return plain(a) == plain(b); });
+}
+
+bool is_utf8(std::string_view text) {
+  int expected = 0;  // Bytes that continue a character
+  for (const char c : text) {
+    const int ones = std::countl_one(static_cast<unsigned char>(c));
+    if ((ones == 1) != (expected > 0) || ones > 4) return false;
+    expected = ones > 1 ? ones - 1 : std::max(expected - 1, 0);
+  }
+  return expected == 0;
 }
 
 double to_number(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   double x = NAN;
   const char* const end = text.data() + text.size();
-  const char* const stop = std::from_chars(text.data(), end, x).ptr;
-  if (stop == end) return x;
+  const auto [stop, error] = std::from_chars(text.data(), end, x);
+  const bool underflows =
+      error == std::errc::result_out_of_range && text.find('-', 1) != std::string_view::npos;
+  if (stop == end) return underflows ? 0 : x;
   if (*stop != ',' && *text.data() != '-') return NAN;
   std::string pointed(text);
   std::replace(pointed.begin(), pointed.end(), ',', '.');
@@ -121,6 +137,11 @@ bool could_be_thousands(std::string_view text, std::size_t mark) {
 
 std::array<double, 2> to_date(std::string_view text) {
   DateReader reader(text);
+  if (const std::size_t colon = text.find_first_not_of("0123456789");
+      colon <= 2 && text[colon] == ':') {
+    const double time = reader.time_of_day();
+    return {time, time};
+  }
   std::array<int, 3> parts{};
   std::array<std::size_t, 3> digits{};
   std::size_t named = 3;  // The part that is a month's name

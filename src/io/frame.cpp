@@ -1,12 +1,13 @@
 #include "kldiv/frame.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
 
 #include "cpu/threads.h"
+#include "io/ascii.h"
 #include "io/cells.h"
 #include "io/excerpt.h"
 #include "io/file.h"
@@ -18,8 +19,13 @@ namespace {
 using Cells = std::function<std::string_view(std::size_t)>;
 using Type = FrameColumn::Type;
 
-// Without a currency or a percent sign.
+// Without a currency, a percent sign, or a minus or brackets outside those.
 std::string_view bare(std::string_view text) {
+  if (!text.empty() && io::is_digit(text.front()) && io::is_digit(text.back())) return text;
+  if (text.starts_with('(') && text.ends_with(')')) text = text.substr(1, text.size() - 2);
+  for (const std::string_view minus : {"-", "−"}) {
+    if (text.starts_with(minus)) text.remove_prefix(minus.size());
+  }
   for (const std::string_view sign : {"$", "€", "£", "%", " "}) {
     if (text.starts_with(sign)) text.remove_prefix(sign.size());
     if (text.ends_with(sign)) text.remove_suffix(sign.size());
@@ -27,33 +33,48 @@ std::string_view bare(std::string_view text) {
   return text;
 }
 
-double without_mark(std::string_view text, char mark) {
+// Of an amount or a truth value. `mark` separates thousands.
+double dressed_number(std::string_view text, char mark = 0) {
+  if (io::same_letters(text, "true")) return 1;
+  if (io::same_letters(text, "false")) return 0;
   std::string digits(bare(text));
-  std::erase(digits, mark);
-  return io::to_number(digits);
+  if (mark != 0) std::erase(digits, mark);
+  const bool negative = text.starts_with('-') || text.starts_with("−") || text.starts_with('(');
+  return negative ? 0 - io::to_number(digits) : io::to_number(digits);
 }
 
+Type type_of_cell(std::string_view text) {
+  const auto [day_first, month_first] = io::to_date(text);
+  if (!std::isnan(day_first) || !std::isnan(month_first)) return Type::date;
+  return std::isnan(dressed_number(text, ',')) && std::isnan(dressed_number(text, '.'))
+             ? Type::text
+             : Type::number;
+}
+
+// By nine in ten of the filled cells, or of their spellings: a marker such as "?" has only one.
 Type guess_type(std::size_t rows, const Cells& cell) {
+  std::unordered_map<std::string_view, double> spellings;
   double filled = 0;
-  double numbers = 0;
-  double dates = 0;
   // A sparse column is looked at again, in full.
   for (const std::size_t step : {rows / 1000 + 1, std::size_t{1}}) {
     for (std::size_t i = 0, wanted = filled < 100 ? rows : 0; i < wanted; i += step) {
-      const std::string_view text = cell(i);
-      if (is_missing(text)) continue;
-      const auto [day_first, month_first] = io::to_date(text);
-      const bool date = !std::isnan(day_first) || !std::isnan(month_first);
+      if (is_missing(cell(i))) continue;
       ++filled;
-      dates += date ? 1 : 0;
-      numbers +=
-          !date && (!std::isnan(without_mark(text, ',')) || !std::isnan(without_mark(text, '.')))
-              ? 1
-              : 0;
+      ++spellings[cell(i)];
     }
   }
-  if (numbers >= 0.9 * filled) return Type::number;
-  return dates >= 0.9 * filled ? Type::date : Type::text;
+  std::array<std::array<double, 2>, 3> tallies{};
+  for (const auto& [text, count] : spellings) {
+    auto& [cells, distinct] = tallies[static_cast<std::size_t>(type_of_cell(text))];
+    cells += count;
+    ++distinct;
+  }
+  for (const Type type : {Type::number, Type::date}) {
+    const auto [cells, distinct] = tallies[static_cast<std::size_t>(type)];
+    if (cells >= 0.9 * filled || distinct >= 0.9 * static_cast<double>(spellings.size()))
+      return type;
+  }
+  return Type::text;
 }
 
 // The mark that separates thousands, if the column has one that can only do that.
@@ -63,7 +84,7 @@ char thousands_mark(const FrameColumn& column, const Cells& cell, char separator
   for (std::size_t i = 0; i < column.values.size(); ++i) {
     const std::string_view text = bare(cell(i));
     const std::size_t first = text.find_first_of(".,");
-    if (first == std::string_view::npos || std::isnan(without_mark(text, text[first]))) continue;
+    if (first == std::string_view::npos || std::isnan(dressed_number(text, text[first]))) continue;
     if (text.find_last_of(".,") != first) return text[first];
     const char other = text[first] == '.' ? ',' : '.';
     if (!io::could_be_thousands(text, first)) return other;
@@ -86,7 +107,7 @@ void read_numbers(const Cells& cell, char separator, FrameColumn& column) {
       const bool grouped =
           at != std::string_view::npos &&
           std::min(text.find_first_not_of("0123456789", at + 1), text.size()) == at + 4;
-      value = grouped ? without_mark(text, mark) : io::to_number(bare(text));
+      value = dressed_number(text, grouped ? mark : '\0');
       value = std::isnan(value) ? INFINITY : value;
     }
     column.values[i] = value;
@@ -119,6 +140,10 @@ void read_text(const Cells& cell, FrameColumn& column) {
   for (std::size_t i = 0; i < column.values.size(); ++i) {
     const std::string_view text = cell(i);
     const auto [entry, fresh] = codes.try_emplace(text, column.categories.size());
+    if (fresh && !io::is_utf8(text)) {
+      throw Error(fmt::format("column {}: {} is not UTF-8. Save the file as CSV in UTF-8.",
+                              io::in_quotes(column.name), io::in_quotes(text)));
+    }
     if (fresh && is_missing(text)) entry->second = NAN;
     if (fresh && !is_missing(text)) column.categories.emplace_back(text);
     column.values[i] = entry->second;
@@ -199,14 +224,16 @@ bool is_identifier(const FrameColumn& column) {
                      column.name.ends_with("Id") || column.name.ends_with("ID");
   const auto [low, high] = std::minmax_element(values.begin(), values.end());
   const double span = *high - *low + 1;
-  if (span < 0.5 * filled) return false;
+  if (named && *low > 0x1p53) return true;  // Doubles have merged them.
+  if (span < (named ? 0.1 : 0.5) * filled) return false;
   const bool rising = std::is_sorted(values.begin(), values.end());
   if (!named && !rising && span > 12 * filled) return false;
   std::sort(values.begin(), values.end());
   const auto distinct =
       static_cast<double>(std::unique(values.begin(), values.end()) - values.begin());
   // Random values in this span would have repeated about filled²/2·span times.
-  return named ? distinct > 0.5 * filled : distinct == filled && filled * filled > 16 * span;
+  return named ? distinct > std::min(0.5 * filled, std::max(0.1 * filled, 50.0))
+               : distinct == filled && filled * filled > 16 * span;
 }
 
 }  // namespace kldiv

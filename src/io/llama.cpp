@@ -1,6 +1,6 @@
 #include "io/llama.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

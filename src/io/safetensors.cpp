@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <tuple>
 
+#include "io/ascii.h"
 #include "io/excerpt.h"
 #include "io/nesting.h"
 #include "kldiv/error.h"
@@ -179,7 +179,7 @@ void write_safetensors(const OutputFile& file,
   std::vector<std::span<const std::byte>> parts(1);
   for (const auto& [name, view] : tensors) {
     std::string dtype(name_of(view.dtype));
-    for (char& c : dtype) c = static_cast<char>(std::toupper(c));
+    for (char& c : dtype) c = to_upper(c);
     entries.push_back({name, dtype, view.shape, size_of(view.dtype)});
     parts.emplace_back(static_cast<const std::byte*>(view.data),
                        element_count(view.shape) * size_of(view.dtype));

@@ -1,6 +1,6 @@
 // A model as safetensors, with the names and shapes of torch.nn.Sequential(Linear, ReLU, ...,
 // Linear).
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <nlohmann/json.hpp>

@@ -79,7 +79,8 @@ std::vector<std::string> range_labels(const std::vector<double>& edges, FrameCol
   const bool days = edges.size() < 2 || edges.back() - edges.front() > 30 * 86400;
   const auto text = [&](double x) {
     if (type == FrameColumn::Type::number) return fmt::format("{:.6g}", std::isnormal(x) ? x : 0);
-    return fmt::format(fmt::runtime(days ? "{:%Y-%m-%d}" : "{:%Y-%m-%d %H:%M}"),
+    const char* const dated = days ? "{:%Y-%m-%d}" : "{:%Y-%m-%d %H:%M}";
+    return fmt::format(fmt::runtime(std::abs(x) <= 86400 ? "{:%H:%M}" : dated),
                        fmt::gmtime(static_cast<std::time_t>(std::clamp(x, -6e10, 2e11))));
   };
   std::vector<std::string> labels{edges.empty() ? "any value" : "below " + text(edges[0])};

@@ -1,5 +1,5 @@
 // libFuzzer's entry to each parser. The variable KLDIV_FUZZ_TARGET picks one: see scripts/fuzz.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -137,3 +137,21 @@ def test_a_dtype_is_no_drift():
         assert kldiv.drift({"a": a}, {"a": b}).columns[0]["kl"] == 0
     with pytest.raises(TypeError, match="data frames"):
         kldiv.drift("a.csv", "b.csv")
+
+
+def test_amounts_markers_times_and_identifiers_as_people_write_them():
+    rng = np.random.default_rng(0)
+    v = rng.normal(0, 3000, 400).round(2)
+    for form in ("-${:,.2f}", "({:,.2f})", "−{:.2f} €"):
+        written = [form.format(-x) if x < 0 else f"${x:.2f}" for x in v]
+        assert kldiv.drift({"v": v}, {"v": written}).columns[0]["kl"] == 0
+    marked = [
+        ["?" if i % 4 == 0 else str(x + shift) for i, x in enumerate(v)] for shift in (0, 3000)
+    ]
+    times = [[f"{hour}:{i // 60:02}:{i % 60:02}" for i in range(400)] for hour in (8, 19)]
+    for a, b in (marked, times):
+        assert kldiv.drift({"v": a}, {"v": b}).drift
+    for ids in (np.arange(800) // 3, 2**60 + np.arange(800)):
+        assert not kldiv.drift({"v": v, "user_id": ids[:400]}, {"v": v, "user_id": ids[400:]}).drift
+    Path("a.csv").write_text("town\n" + "Zürich\n" * 50, "cp1252")
+    assert_refused(["drift", "a.csv", "a.csv"], "town", "not UTF-8")
