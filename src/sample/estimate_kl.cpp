@@ -93,21 +93,22 @@ std::uint64_t seed_from(const Numbers& x, const Numbers& y) {
 // each group is left out in turn instead (the jackknife).
 void add_interval(const Embedding& points, const std::vector<double>& guesses, std::int64_t split,
                   double raw, Random random, SampleEstimate& result) {
-  constexpr std::int64_t kGroups = 20;
   const std::int64_t count = std::ssize(guesses);
-  const bool jackknife = std::min(split, count - split) < 25 * kGroups;
+  const bool jackknife = std::min(split, count - split) < 500;
+  // Smaller disjoint groups see less of the tails, and understate the spread.
+  const std::int64_t groups = jackknife ? 20 : 10;
   std::vector<std::int64_t> order(guesses.size());
   std::iota(order.begin(), order.end(), 0);
   for (std::span side : {std::span(order.begin(), order.begin() + split),
                          std::span(order.begin() + split, order.end())})
     random.shuffle(side);
-  std::vector<double> values(kGroups);
-  cpu::parallel_for(kGroups, cpu::available_threads(), [&](std::int64_t group) {
+  std::vector<double> values(groups);
+  cpu::parallel_for(groups, cpu::available_threads(), [&](std::int64_t group) {
     std::vector<double> rows;
     std::vector<double> own;
     std::int64_t own_split = 0;
     for (std::int64_t i = 0; i < count; ++i) {
-      if ((i % kGroups == group) == jackknife) continue;
+      if ((i % groups == group) == jackknife) continue;
       const auto row = points.rows.begin() + order[i] * points.dim;
       rows.insert(rows.end(), row, row + points.dim);
       own.push_back(guesses[order[i]]);
@@ -115,7 +116,7 @@ void add_interval(const Embedding& points, const std::vector<double>& guesses, s
     }
     values[group] = point_estimate({rows, points.dim, own_split, true}, own, own_split).value;
   });
-  const double size = kGroups;
+  const auto size = static_cast<double>(groups);
   const double mean = std::accumulate(values.begin(), values.end(), 0.0) / size;
   double squares = 0;
   for (const double value : values) squares += (value - mean) * (value - mean);
