@@ -13,6 +13,22 @@ import peers
 from arrays import VOCABULARY, logit_pair
 from harness import Work
 
+IRIS = str(Path(__file__).parents[1] / "examples/data/iris.csv")
+IRIS_TABLE = f"import pandas; x = pandas.read_csv({IRIS!r}); y = x.pop('species')"
+SMALL_JOBS = {
+    "kl 0.5,0.5 0.8,0.2": "import scipy.special as s; s.rel_entr([0.5, 0.5], [0.8, 0.2]).sum()",
+    "train IRIS --label species -o model": (
+        "IRIS; import sklearn.neural_network as s; s.MLPClassifier().fit(x, y)"
+    ),
+    "fit IRIS --columns petal_width --components 2": (
+        "IRIS; import sklearn.mixture as s; s.GaussianMixture(2).fit(x[['petal_width']])"
+    ),
+    "mi IRIS --target species": (
+        "IRIS; import sklearn.feature_selection as s; s.mutual_info_classif(x, y)"
+    ),
+    "drift IRIS IRIS": "IRIS; import scipy.stats as s; s.ks_2samp(x, x)",
+}
+
 
 def mean_kl(command: list[str]) -> float:
     return float(json.loads(subprocess.check_output(command))["candidates"][0]["kl"]["mean"])
@@ -24,6 +40,21 @@ def peak_memory(command: list[str]) -> str:
 
 
 def suite(wanted: Callable[[str], bool]) -> Iterator[Work]:
+    yield from large_files(wanted)
+    with tempfile.TemporaryDirectory() as folder:
+        run = partial(subprocess.check_output, cwd=folder, stderr=subprocess.DEVNULL)
+        for arguments, script in SMALL_JOBS.items():
+            if wanted(name := f"`kldiv {arguments.split()[0]}`, a small input"):
+                ours = ["kldiv", *(word.replace("IRIS", IRIS) for word in arguments.split())]
+                theirs = [sys.executable, "-c", script.replace("IRIS", IRIS_TABLE)]
+                yield Work(
+                    name,
+                    "2x",
+                    {"kldiv": partial(run, ours), "a Python script": partial(run, theirs)},
+                )
+
+
+def large_files(wanted: Callable[[str], bool]) -> Iterator[Work]:
     names = (
         "`kldiv compare`, 2.1 GB of f32 logits",
         "`kldiv pack`, 1 GB",

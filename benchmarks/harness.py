@@ -66,7 +66,8 @@ def duration(seconds: float) -> str:
     return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
 
 
-def print_header() -> None:
+def print_header(title: str) -> None:
+    print(f"\n### {title}\n")
     print("| Work | kldiv | Ratio to the fastest peer | Target | Peers: time, ratio, error |")
     print("|---|---|---|---|---|")
 

@@ -89,8 +89,8 @@ CASES: dict[str, tuple[str, Any, Callable[..., Any], Callable[[], Pair]]] = {
 
 
 def suite(wanted: Callable[[str], bool]) -> Iterator[Work]:
-    for label, (measure, kind, formula, make) in CASES.items():
-        if wanted(name := f"Shapes: {label}"):
+    for name, (measure, kind, formula, make) in CASES.items():
+        if wanted(name):
             a, b = make()
             sides = (a,) if measure == "entropy" else (a, b)
             calls = {"kldiv": partial(getattr(kldiv, measure), *sides, kind=kind)}

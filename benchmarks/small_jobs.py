@@ -90,5 +90,5 @@ JOBS: dict[str, Callable[[], dict[str, Call]]] = {
 
 def suite(wanted: Callable[[str], bool]) -> Iterator[Work]:
     for name, calls in JOBS.items():
-        if wanted(f"Other: {name}"):
-            yield Work(f"Other: {name}", "2x", calls())
+        if wanted(name):
+            yield Work(name, "2x", calls())
