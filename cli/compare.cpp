@@ -139,11 +139,12 @@ void add_reference_options(CLI::App& command, CommandOptions& options) {
   command
       .add_option("REFERENCE", options.reference,
                   "A .npy or .safetensors file with classes on its last axis (FILE:TENSOR picks a "
-                  "tensor), llama.cpp's saved logits, or a pack")
+                  "tensor), llama.cpp's saved logits or, to compare, a pack")
       ->required();
   command
       .add_option("--kind", options.kind,
-                  "probs, counts, logits or auto (the default); or the reference's,the candidates'")
+                  "probs, counts, logits or auto (the default). To compare, A,B gives the "
+                  "candidates another")
       ->type_name("KIND");
   TextFiles& text = options.compare.text;
   command.add_option("--targets", text.targets, "The token that each row predicts")

@@ -41,6 +41,7 @@ Target read_target(const CommandOptions& options) {
   std::error_code ignored;
   if (options.target.find('(') != std::string::npos &&
       !std::filesystem::exists(options.target, ignored)) {
+    if (!options.columns.empty()) throw Error("--columns is for a file of samples.");
     check_outputs({options.html}, {});
     const Shape& event = target.distribution.emplace(options.target).event_shape();
     for (std::int64_t i = 0; i < element_count(event); ++i)

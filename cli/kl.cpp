@@ -11,6 +11,8 @@
 namespace kldiv::cli {
 namespace {
 
+double pinsker_bound(double nats) { return std::sqrt(nats / 2); }
+
 struct KlOptions : CommonOptions {
   std::string p;
   std::string q;
@@ -85,7 +87,7 @@ void print_measures(const Input& p, const Input& q, const KlOptions& given) {
   add("cross_entropy", "Cross-entropy H(P, Q)", cross_entropy(p, q, options)[0], given.unit());
   add("js", "Jensen-Shannon", js(p, q, options)[0], given.unit());
   add("total_variation", "Total variation", total_variation(p, q, options)[0], "");
-  add("pinsker_bound", "Pinsker's bound on it", std::sqrt(kl(p, q, nats)[0] / 2), "");
+  add("pinsker_bound", "Pinsker's bound on TV", pinsker_bound(kl(p, q, nats)[0]), "");
   given.json ? print_json(json) : print_table(table);
 }
 
@@ -110,7 +112,7 @@ Distribution read_distribution(const std::string& text, char name, std::optional
 void print_measures(const Distribution& p, const Distribution& q, const KlOptions& given) {
   Json json{{"unit", given.unit()}};
   Rows table;
-  const auto add = [&](const std::string& key, const char* label, const Estimate& estimate,
+  const auto add = [&](const std::string& key, const char* label, const Divergence& estimate,
                        std::string_view unit) {
     json[key] = json_number(estimate.value);
     json["methods"][key] = name_of(estimate.method);
@@ -122,9 +124,9 @@ void print_measures(const Distribution& p, const Distribution& q, const KlOption
     table.push_back({label, fmt::format("{} {}", with_error(estimate), unit),
                      estimate.reason.empty() ? note : estimate.reason});
   };
-  const EstimateOptions options{.base = given.base(), .beta = given.beta, .seed = given.seed};
-  const Estimate forward = divergence(p, q, Quantity::kl, options);
-  Estimate reverse = divergence(q, p, Quantity::kl, options);
+  const DivergenceOptions options{.base = given.base(), .beta = given.beta, .seed = given.seed};
+  const Divergence forward = divergence(p, q, Quantity::kl, options);
+  Divergence reverse = divergence(q, p, Quantity::kl, options);
   for (char& letter : reverse.reason) {  // There the sides have each other's names.
     const std::size_t side = std::string_view("PQq").find(letter);
     if (side != std::string_view::npos) letter = "QPp"[side];
@@ -141,14 +143,16 @@ void print_measures(const Distribution& p, const Distribution& q, const KlOption
   } catch (const Error& error) {
     table.push_back({"Left out", error.what()});
   }
-  json["pinsker_bound"] = json_number(std::sqrt(forward.value * std::log(given.base()) / 2));
-  table.push_back(
-      {"Pinsker's bound on TV", number(std::sqrt(forward.value * std::log(given.base()) / 2))});
+  const double bound = pinsker_bound(forward.value * std::log(given.base()));
+  json["pinsker_bound"] = json_number(bound);
+  table.push_back({"Pinsker's bound on TV", number(bound)});
   given.json ? print_json(json) : print_table(table);
 }
 
 void run(const KlOptions& options) {
   const std::vector<std::optional<Kind>> kinds = parse_kinds(options.kind, 2);
+  if (!kinds[0] || !kinds[1])
+    throw Error("--kind auto is for files. Give probs, counts or logits.");
   if ((options.p + options.q).find('(') != std::string::npos) {
     if (options.temperature != 1) throw Error("--temperature is for two lists.");
     const Distribution p = read_distribution(options.p, 'P', kinds[0]);
@@ -157,8 +161,7 @@ void run(const KlOptions& options) {
   const std::vector<double> p = parse_list(options.p, 'P');
   const std::vector<double> q = parse_list(options.q, 'Q');
   try {
-    print_measures({p, kinds[0].value_or(Kind::probs)}, {q, kinds[1].value_or(Kind::probs)},
-                   options);
+    print_measures({p, *kinds[0]}, {q, *kinds[1]}, options);
   } catch (const RowError& error) {
     const RowError::Fault& fault = error.fault();
     throw Error(fmt::format(

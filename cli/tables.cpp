@@ -26,7 +26,18 @@ struct CommandOptions : CommonOptions {
   DriftOptions drift;
 };
 
-Frame read(const Table& table, const CommandOptions& options, const Frame& like = {}) {
+void require_none(const std::vector<std::string>& unmatched) {
+  if (!unmatched.empty())
+    throw Error(fmt::format("--ignore: there is no column {:?}.", unmatched[0]));
+}
+
+// Takes the table's columns out of `unmatched`.
+Frame read(const Table& table, const CommandOptions& options, std::vector<std::string>& unmatched,
+           const Frame& like = {}) {
+  Frame header;
+  for (const std::string& name : table.names()) header.push_back({name});
+  std::erase_if(unmatched,
+                [&](const std::string& name) { return find_column(header, name) != nullptr; });
   const DateOrder stated =
       options.date_order == "dmy" ? DateOrder::day_first : DateOrder::month_first;
   return read_frame(table, options.date_order.empty() ? DateOrder::unknown : stated, like,
@@ -38,9 +49,11 @@ void run_drift(const CommandOptions& options) {
   std::future<Table> second =
       std::async(num_threads() > 1 ? std::launch::async : std::launch::deferred,
                  [&] { return Table(options.second); });
-  const Frame reference = read(Table(options.first), options);
-  const DriftReport result =
-      drift(reference, read(second.get(), options, reference), options.drift);
+  std::vector<std::string> unmatched = options.ignored;
+  const Frame reference = read(Table(options.first), options, unmatched);
+  const Frame current = read(second.get(), options, unmatched, reference);
+  require_none(unmatched);
+  const DriftReport result = drift(reference, current, options.drift);
   if (!options.html.empty()) write_text(options.html, to_html(result));
   options.json ? print_json(to_json(result)) : fmt::print("{}", to_text(result));
   if (options.fail_on_drift && result.drift)
@@ -60,7 +73,9 @@ Numbers values_of(const FrameColumn& column, const FrameColumn& target) {
 
 void run_mi(const CommandOptions& options) {
   const Table table(options.first);
-  const Frame frame = read(table, options);
+  std::vector<std::string> unmatched = options.ignored;
+  const Frame frame = read(table, options, unmatched);
+  require_none(unmatched);
   const FrameColumn* const target = find_column(frame, table.names()[table.column(options.second)]);
   if (target == nullptr || frame.size() < 2)
     throw Error(fmt::format("{}: there must be the target and another column.", options.first));
@@ -74,7 +89,7 @@ void run_mi(const CommandOptions& options) {
             {"unit", options.unit()},
             {"columns", Json::array()},
             {"skipped", Json::array()}};
-  std::vector<std::pair<std::string, SampleEstimate>> ranking;
+  std::vector<std::pair<std::string, Estimate>> ranking;
   Rows skipped;
   Progress progress("Ranking");
   for (const FrameColumn& column : frame) {
@@ -127,7 +142,8 @@ void add_drift(CLI::App& app) {
   command.add_option("CURRENT", options->second, "Another, with columns of the same names")
       ->required();
   command.add_option("--alpha", options->drift.alpha, "The chance of any false alarm (0.01)");
-  command.add_option("--bins", options->drift.bins, "At most this many quantile bins (10)");
+  command.add_option("--bins", options->drift.bins,
+                     "At most this many quantile bins, from 2 to 50 (10)");
   command.add_option("--html", options->html, "Draw both distributions of each column")
       ->type_name("FILE");
   command.add_flag("--fail-on-drift", options->fail_on_drift, "Exit with 1 if there is drift");

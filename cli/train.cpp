@@ -234,7 +234,7 @@ void add_tuning(CLI::App& command, CommandOptions& options) {
       ->group("Tuning");
   add("--temperature", training.distillation.temperature, "Softens the teacher and the student")
       ->needs("--teacher");
-  add("--teacher-weight", training.distillation.weight, "The teacher's share of the loss")
+  add("--teacher-weight", training.distillation.teacher_weight, "The teacher's share of the loss")
       ->needs("--teacher");
   add("--divergence", options.divergence, "From the teacher: forward, reverse or js")
       ->needs("--teacher");

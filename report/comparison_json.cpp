@@ -110,7 +110,7 @@ Json to_json(const CompareReport& report) {
     json["paired_tests"].push_back({{"closer", step.closer},
                                     {"farther", step.farther},
                                     {"difference", json_of(step.difference)},
-                                    {"pvalue", step.p_value}});
+                                    {"pvalue", step.pvalue}});
   }
   return json;
 }

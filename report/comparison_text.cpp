@@ -106,9 +106,9 @@ Rows worst_rows(const CandidateReport& candidate, const Decoder& decode) {
 }
 
 std::string judgement(const RankStep& step) {
-  if (std::isnan(step.p_value)) return "no test is possible";
-  return fmt::format("{} noise (p {})", step.p_value < 0.05 ? "more than" : "within",
-                     step.p_value < 1e-9 ? "< 1e-09" : fmt::format("= {:.2g}", step.p_value));
+  if (std::isnan(step.pvalue)) return "no test is possible";
+  return fmt::format("{} noise (p {})", step.pvalue < 0.05 ? "more than" : "within",
+                     step.pvalue < 1e-9 ? "< 1e-09" : fmt::format("= {:.2g}", step.pvalue));
 }
 
 Rows ranking(const CompareReport& report) {

@@ -47,7 +47,7 @@ Rows figures(const DriftReport& report) {
     rows.push_back({column->name, column->drift ? "yes" : "no"});
     for (const double x : {column->kl, column->reverse_kl, column->js, column->psi})
       rows.back().push_back(fmt::format("{:.3g}", x));
-    rows.back().push_back(p_text(column->p_value));
+    rows.back().push_back(p_text(column->pvalue));
   }
   return rows;
 }
@@ -72,9 +72,9 @@ Rows notes(const DriftReport& report) {
                     joint->drift
                         ? fmt::format("the rank correlation of {} and {}: {:.2f} → {:.2f} (p {})",
                                       joint->first, joint->second, joint->reference, joint->current,
-                                      p_text(joint->p_value))
+                                      p_text(joint->pvalue))
                         : fmt::format("no correlation has changed beyond noise (p {})",
-                                      p_text(joint->p_value))});
+                                      p_text(joint->pvalue))});
   }
   for (const auto& [name, reason] : report.skipped) rows.push_back({name, "left out: " + reason});
   return rows;
@@ -87,7 +87,7 @@ Json to_json(const DriftReport& report) {
             {"alpha", report.alpha},
             {"reference_rows", report.reference_rows},
             {"current_rows", report.current_rows},
-            {"smoothing", 0.5}};
+            {"smoothing", kDriftSmoothing}};
   for (const ColumnDrift& x : report.columns) {
     Json& column = json["columns"].emplace_back(Json{{"name", x.name},
                                                      {"type", name_of(x.type)},
@@ -95,7 +95,7 @@ Json to_json(const DriftReport& report) {
                                                      {"reverse_kl", x.reverse_kl},
                                                      {"js", x.js},
                                                      {"psi", x.psi},
-                                                     {"pvalue", x.p_value},
+                                                     {"pvalue", x.pvalue},
                                                      {"drift", x.drift}});
     for (const DriftBin& bin : x.bins)
       column["bins"].push_back({{"label", bin.label},
@@ -108,7 +108,7 @@ Json to_json(const DriftReport& report) {
     json["joint"] = {{"columns", Json::array({x->first, x->second})},
                      {"reference", x->reference},
                      {"current", x->current},
-                     {"pvalue", x->p_value},
+                     {"pvalue", x->pvalue},
                      {"drift", x->drift}};
   }
   json["skipped"] = Json::array();

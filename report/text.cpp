@@ -26,7 +26,7 @@ std::string json_text(const Json& json) {
 
 std::string number(double x) { return fmt::format("{:.6g}", x); }
 
-std::string with_error(const Estimate& estimate) {
+std::string with_error(const Divergence& estimate) {
   if (estimate.method < Method::monte_carlo || std::isinf(estimate.value))
     return number(estimate.value);
   return fmt::format("{} ± {:.2g}", number(estimate.value), estimate.error);

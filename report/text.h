@@ -21,7 +21,7 @@ std::string json_text(const Json& json);
 std::string number(double x);
 
 // With its standard error, if it has one.
-std::string with_error(const Estimate& estimate);
+std::string with_error(const Divergence& estimate);
 
 // With control characters escaped, so that a name from a file stays on its line.
 std::string printable(std::string_view text);

@@ -132,7 +132,7 @@ struct RankStep {
   std::size_t closer{};
   std::size_t farther{};
   Mean difference;
-  double p_value{};  ///< Multiplied by the number of all pairs
+  double pvalue{};  ///< Multiplied by the number of all pairs
 };
 
 struct CompareReport {

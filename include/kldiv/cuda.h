@@ -12,13 +12,12 @@ bool is_built();
 
 struct Queue {
   void* stream = nullptr;  ///< A cudaStream_t
-  /// Takes host pointers, and does the device's arithmetic in its order. Any build can; it is for
-  /// tests.
+  /// For tests, in any build: takes host pointers, and does the device's arithmetic in its order.
   bool simulated = false;
 };
 
 /// Row r starts at element (r / inner)·outer_stride + (r % inner)·inner_stride. Its classes are
-/// adjacent.
+/// adjacent in memory.
 struct Rows {
   void* data = nullptr;
   DType dtype = DType::f32;
@@ -26,7 +25,7 @@ struct Rows {
   std::int64_t outer_stride = 0;
 };
 
-/// A row that is not a distribution, or has a label out of range, gives NaN.
+/// A row that is not a distribution, has a label out of range or overflows a double gives NaN.
 struct Loss {
   Measure measure = Measure::kl;  ///< Or `js`
   std::int64_t rows = 0;

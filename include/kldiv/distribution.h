@@ -96,7 +96,7 @@ enum class Method { closed_form, summation, quadrature, monte_carlo };
 
 std::string_view name_of(Method method);
 
-struct Estimate {
+struct Divergence {
   double value{};
   /// A bound for a sum or an integral, a standard error for Monte Carlo, and 0 for a
   /// closed form.
@@ -105,7 +105,7 @@ struct Estimate {
   std::string reason{};  ///< Why the value is infinite
 };
 
-struct EstimateOptions {
+struct DivergenceOptions {
   double base = std::numbers::e;
   double beta = 0.5;             ///< P's weight in the mixture of `js`
   std::int64_t draws = 200'000;  ///< For Monte Carlo
@@ -113,15 +113,15 @@ struct EstimateOptions {
 };
 
 /// For two single distributions.
-Estimate divergence(const Distribution& p, const Distribution& q, Quantity quantity = Quantity::kl,
-                    const EstimateOptions& options = {});
+Divergence divergence(const Distribution& p, const Distribution& q,
+                      Quantity quantity = Quantity::kl, const DivergenceOptions& options = {});
 
 Shape broadcast_shape(const Distribution& p, const Distribution& q);
 
 /// For each pair of the broadcast batches. `errors` may be empty. Returns the least exact method
 /// and the first reason.
-Estimate divergence(const Distribution& p, const Distribution& q, Quantity quantity,
-                    std::span<double> values, std::span<double> errors,
-                    const EstimateOptions& options = {});
+Divergence divergence(const Distribution& p, const Distribution& q, Quantity quantity,
+                      std::span<double> values, std::span<double> errors,
+                      const DivergenceOptions& options = {});
 
 }  // namespace kldiv

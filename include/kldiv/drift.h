@@ -7,6 +7,9 @@
 
 namespace kldiv {
 
+/// The rows added to each bin before a divergence is taken.
+inline constexpr double kDriftSmoothing = 0.5;
+
 struct DriftOptions {
   double alpha = 0.01;     ///< The chance of any false alarm
   std::int64_t bins = 10;  ///< The most quantile bins; small tables get fewer.
@@ -27,7 +30,7 @@ struct ColumnDrift {
   double reverse_kl{};  ///< KL(reference‖current)
   double js{};
   double psi{};
-  double p_value{};  ///< Of a G-test, with Holm's correction over the columns and the joint test
+  double pvalue{};  ///< Of a G-test, with Holm's correction over the columns and the joint test
   bool drift{};
   std::vector<DriftBin> bins{};
 };
@@ -38,7 +41,7 @@ struct JointDrift {
   std::string second;
   double reference{};
   double current{};
-  double p_value{};
+  double pvalue{};
   bool drift{};
 };
 

@@ -22,7 +22,7 @@ struct FitOptions {
 
 struct Optimum {
   Distribution distribution;  ///< A Normal or MultivariateNormal, or a mixture of them
-  Estimate kl;                ///< In the direction fitted; NaN for samples
+  Divergence kl;              ///< In the direction fitted; NaN for samples
   std::vector<double> mean;   ///< Of the whole fit
   std::vector<double> sd;
   double log_likelihood{};  ///< The mean under the target, for a forward fit; otherwise NaN

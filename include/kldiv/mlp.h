@@ -68,10 +68,10 @@ Optimizer parse_optimizer(std::string_view name);
 Divergence parse_divergence(std::string_view name);
 
 /// With a teacher, the loss is α·T²·D(teacher, student) + (1 − α)·KL(target‖student), with D at
-/// temperature T and α the weight.
+/// temperature T and α the teacher's weight.
 struct Distillation {
   double temperature = 2;
-  double weight = 0.5;
+  double teacher_weight = 0.5;
   Divergence divergence = Divergence::forward;
 };
 

@@ -42,8 +42,8 @@ void kl_penalty(const View& logp, const View& logp_ref, const std::optional<Muta
 /// Turns penalties of shape (sequences, tokens), in place, into rewards: −β·penalty for each token
 /// whose mask is set, plus the sequence's reward on the last of them, and 0 elsewhere. An empty
 /// mask is set everywhere.
-void shape_rewards(std::span<double> penalties, std::span<const double> rewards, double beta,
-                   std::span<const bool> mask = {});
+void kl_shaped_rewards(std::span<double> penalties, std::span<const double> rewards, double beta,
+                       std::span<const bool> mask = {});
 
 /// Steers β so that the measured KL approaches a target (Ziegler et al., 2019).
 class AdaptiveBeta {

@@ -6,14 +6,14 @@
 namespace kldiv {
 
 /// In nats. The value and its 95% interval are cut off at 0.
-struct SampleEstimate {
+struct Estimate {
   [[nodiscard]] bool within_noise() const { return low <= 0; }
 
   double value{};
   double standard_error{};
   double low{};
   double high{};
-  double p_value = std::numeric_limits<double>::quiet_NaN();
+  double pvalue = std::numeric_limits<double>::quiet_NaN();
   /// The rows are too few to show all of it, so the truth may be far larger, or infinite.
   bool saturated = false;
 };
@@ -25,7 +25,7 @@ struct SampleOptions {
 };
 
 /// KL(P‖Q) from x ~ P and y ~ Q, of at least 20 points each.
-SampleEstimate estimate_kl(const Numbers& x, const Numbers& y, const SampleOptions& options = {});
+Estimate estimate_kl(const Numbers& x, const Numbers& y, const SampleOptions& options = {});
 
 /// Which vectors hold codes that have no order.
 struct Unordered {
@@ -34,7 +34,7 @@ struct Unordered {
 };
 
 /// From at least 20 pairs. Only the order of each column's values counts.
-SampleEstimate mutual_information(const Numbers& x, const Numbers& y, Unordered unordered = {});
+Estimate mutual_information(const Numbers& x, const Numbers& y, Unordered unordered = {});
 
 /// Exactly, from a matrix of counts or probabilities.
 double mutual_information(const Numbers& joint);

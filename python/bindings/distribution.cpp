@@ -43,9 +43,9 @@ Distribution custom(nb::object log_density, std::int64_t dim, nb::object sample,
 nb::object measure(Quantity quantity, const Distribution& p, const Distribution& q,
                    std::optional<double> base, double beta, std::int64_t draws, std::uint64_t seed,
                    bool whole) {
-  const EstimateOptions options{base.value_or(std::numbers::e), beta, draws, seed};
+  const DivergenceOptions options{base.value_or(std::numbers::e), beta, draws, seed};
   if (p.batch_shape().empty() && q.batch_shape().empty()) {
-    const Estimate one = without_gil([&] { return divergence(p, q, quantity, options); });
+    const Divergence one = without_gil([&] { return divergence(p, q, quantity, options); });
     if (!whole) return nb::float_(one.value);
     return nb::make_tuple(one.value, one.error, name_of(one.method), one.reason);
   }
@@ -56,7 +56,7 @@ nb::object measure(Quantity quantity, const Distribution& p, const Distribution&
     const auto doubles = nb::cast<Doubles>(array);
     return std::span(doubles.data(), doubles.size());
   };
-  const Estimate all = without_gil([&, to = span_of(values), errors_to = span_of(errors)] {
+  const Divergence all = without_gil([&, to = span_of(values), errors_to = span_of(errors)] {
     return divergence(p, q, quantity, to, errors_to, options);
   });
   return whole ? nb::make_tuple(values, errors, name_of(all.method), all.reason) : values;
@@ -152,7 +152,7 @@ void bind_distribution(nb::module_& module) {
       list.append(nb::make_tuple(family, parameters));
     return list;
   });
-  const EstimateOptions defaults;
+  const DivergenceOptions defaults;
   module.def("measure", &measure, nb::arg(), nb::arg(), nb::arg(), nb::arg("base").none(),
              nb::arg("beta") = defaults.beta, nb::arg("draws") = defaults.draws,
              nb::arg("seed") = defaults.seed, nb::arg("whole") = false);

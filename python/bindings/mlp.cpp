@@ -86,7 +86,7 @@ mlp::Training train(const Array& x, const std::optional<Array>& target, std::str
   get("tolerance", options.tolerance);
   get("seed", options.seed);
   get("temperature", options.distillation.temperature);
-  get("teacher_weight", options.distillation.weight);
+  get("teacher_weight", options.distillation.teacher_weight);
   options.optimizer = mlp::parse_optimizer(nb::cast<std::string>(settings["optimizer"]));
   options.distillation.divergence =
       mlp::parse_divergence(nb::cast<std::string>(settings["divergence"]));

@@ -24,8 +24,8 @@ void penalty(const Array& logp, const Array& logp_ref, const std::optional<Array
 
 void shape(const Dense<double>& penalties, const Dense<const double>& rewards, double beta,
            const Dense<const bool>& mask) {
-  shape_rewards({penalties.data(), penalties.size()}, {rewards.data(), rewards.size()}, beta,
-                {mask.data(), mask.size()});
+  kl_shaped_rewards({penalties.data(), penalties.size()}, {rewards.data(), rewards.size()}, beta,
+                    {mask.data(), mask.size()});
 }
 
 nb::object optimum(const Dense<const double>& reference, std::string_view kind,
@@ -46,7 +46,7 @@ void bind_penalty(nb::module_& module) {
   module.def("kl_penalty", &penalty, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
              nb::arg().none(), nb::arg().none(), nb::arg().noconvert().none(),
              nb::arg().noconvert().none());
-  module.def("shape_rewards", &shape, nb::arg().noconvert(), nb::arg(), nb::arg(), nb::arg());
+  module.def("kl_shaped_rewards", &shape, nb::arg().noconvert(), nb::arg(), nb::arg(), nb::arg());
   module.def("optimal_policy", &optimum);
   nb::class_<AdaptiveBeta>(module, "AdaptiveBeta",
                            "Steers beta so that the measured KL approaches a target.")

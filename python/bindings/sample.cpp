@@ -15,8 +15,8 @@ namespace {
 // A name, a type, the values, and for text the categories that they index.
 using GivenColumn = std::tuple<std::string, int, ConstDoubles, std::vector<std::string>>;
 
-nb::tuple to_tuple(const SampleEstimate& x) {
-  return nb::make_tuple(x.value, x.standard_error, nb::make_tuple(x.low, x.high), x.p_value,
+nb::tuple to_tuple(const Estimate& x) {
+  return nb::make_tuple(x.value, x.standard_error, nb::make_tuple(x.low, x.high), x.pvalue,
                         x.saturated);
 }
 

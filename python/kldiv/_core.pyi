@@ -58,7 +58,7 @@ def kl_penalty(
     gradient: NDArray[Any] | None,
     /,
 ) -> None: ...
-def shape_rewards(
+def kl_shaped_rewards(
     penalties: NDArray[Any], rewards: NDArray[Any], beta: float, mask: NDArray[Any], /
 ) -> None: ...
 def optimal_policy(

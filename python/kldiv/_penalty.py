@@ -13,6 +13,12 @@ Estimator = Literal["k1", "k2", "k3"]
 GradientForm = Literal["kl", "plain"]
 
 
+def is_plain(gradient: str) -> bool:
+    if gradient not in ("kl", "plain"):
+        raise ValueError(f'gradient must be "kl" or "plain", but is {gradient!r}.')
+    return gradient == "plain"
+
+
 def penalty_arrays(
     logp: ArrayLike,
     logp_ref: ArrayLike,
@@ -24,8 +30,6 @@ def penalty_arrays(
     weights: ArrayLike | None = None,
 ) -> list[Any]:
     """The values and the gradients, each if it is wanted."""
-    if gradient not in ("kl", "plain"):
-        raise ValueError(f'gradient must be "kl" or "plain", but is {gradient!r}.')
     arrays = [to_array(logp, "logits", "logp"), to_array(logp_ref, "logits", "logp_ref")]
     if logp_old is not None:
         arrays.append(to_array(logp_old, "logits", "logp_old"))
@@ -40,7 +44,7 @@ def penalty_arrays(
     own, reference, *old = (array.reshape(-1) for array in arrays)
     outputs = [np.empty(own.size, dtype) if want else None for want in wanted]
     factors = None if weights is None else to_array(weights, "counts", "weights").reshape(-1)
-    form = estimator, gradient == "plain", clamp
+    form = estimator, is_plain(gradient), clamp
     _core.kl_penalty(
         own, reference, old[0] if old else None, *form, factors, outputs[0], outputs[1]
     )
@@ -115,7 +119,7 @@ def kl_shaped_rewards(
             f"kl_shaped_rewards: for tokens of shape {shaped.shape}, the rewards must have the "
             f"shape {shaped.shape[:-1]}, and the mask that of the tokens."
         )
-    _core.shape_rewards(shaped, totals, beta, kept)
+    _core.kl_shaped_rewards(shaped, totals, beta, kept)
     return shaped
 
 

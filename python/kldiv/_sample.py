@@ -67,8 +67,8 @@ def _numbered(column: NDArray[Any]) -> tuple[NDArray[np.float64], bool]:
         numbers = column.astype(np.float64)
         if column.dtype == object and not any(isinstance(x, str) for x in column):
             return numbers, False
-        if len(np.unique(numbers)) == len(texts):
-            return numbers, False
+        if len(np.unique(numbers)) == len(texts):  # Whole numbers in text are codes.
+            return numbers, bool((numbers == numbers.round()).all())
     missing = np.isin(texts, ["None", "nan", "<NA>", "NaT"])[codes]
     missing[missing] = [not isinstance(x, (str, bytes)) for x in column[missing]]
     return np.where(missing, np.nan, codes), True
@@ -82,11 +82,14 @@ def _coded(*samples: Any) -> tuple[list[NDArray[np.float64]], bool]:
     unfit = len({x.shape[1:] for x in arrays}) > 1 or any(
         x.ndim not in (1, 2) or not x.size for x in arrays
     )
+    categories = getattr(getattr(samples[0], "dtype", None), "ordered", None) is False
     if unfit or all(x.dtype.kind == "f" for x in arrays):
-        return [to_doubles(x, "a sample") for x in arrays], False
+        return [to_doubles(x, "a sample") for x in arrays], categories
     pooled = np.concatenate(arrays)
     columns, labels = zip(*map(_numbered, pooled.reshape(len(pooled), -1).T), strict=True)
-    return np.split(np.column_stack(columns), [len(x) for x in arrays[:-1]]), any(labels)
+    return np.split(np.column_stack(columns), [len(x) for x in arrays[:-1]]), categories or any(
+        labels
+    )
 
 
 def estimate_kl(
@@ -115,17 +118,21 @@ def mutual_information(x: ArrayLike, y: ArrayLike | None = None) -> Estimate:
 
 @dataclass(frozen=True)
 class Drift:
-    """The keys of `kldiv drift --json`, the command's text as `str`, and its page as `html`."""
+    """The findings of `kldiv drift --json`. `str` gives the command's text."""
 
     drift: bool
     columns: list[dict[str, Any]]
     joint: dict[str, Any] | None
     skipped: list[dict[str, str]]
     text: str = field(repr=False)
-    html: str = field(repr=False)
+    _page: str = field(repr=False)
 
     def __str__(self) -> str:
         return self.text
+
+    def html(self) -> str:
+        """The command's page."""
+        return self._page
 
 
 def _column(

@@ -249,7 +249,7 @@ void rank(const Rows& rows, CompareReport& report) {
     const Mean difference = rows.clusters.mean(gaps);
     report.steps.push_back(
         {report.ranking[i - 1], report.ranking[i], difference,
-         std::min(rows.clusters.p_value(difference) * count * (count - 1) / 2, 1.0)});
+         std::min(rows.clusters.pvalue(difference) * count * (count - 1) / 2, 1.0)});
   }
 }
 

@@ -42,7 +42,7 @@ Mean Clusters::mean(std::span<const double> values) const {
           count < 2 ? NAN : std::sqrt(squares * clusters / (clusters - 1)) / rows * unit};
 }
 
-double Clusters::p_value(Mean mean) const {
+double Clusters::pvalue(Mean mean) const {
   if (mean.value == 0) return 1;
   return student_tails(mean.value / mean.standard_error, static_cast<double>(count - 1));
 }

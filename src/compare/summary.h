@@ -12,7 +12,7 @@ struct Clusters {
   [[nodiscard]] Mean mean(std::span<const double> values) const;
   [[nodiscard]] Summary summarize(std::vector<double> values) const;
   // The two-sided p-value of a mean against 0.
-  [[nodiscard]] double p_value(Mean mean) const;
+  [[nodiscard]] double pvalue(Mean mean) const;
 
   std::int64_t count = 0;
   std::vector<std::int32_t> of_row;  // Empty if each row is its own

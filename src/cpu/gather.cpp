@@ -72,7 +72,8 @@ bool is_worth_gathering(const Task& task) {
 GatheredRows::GatheredRows(const Task& task, RowRange rows) : task_(task) {
   constexpr PerInstructionSet<decltype(&HWY_NAMESPACE::gather)> kKernels =
       KLDIV_FOR_EACH_INSTRUCTION_SET(gather);
-  const std::int64_t stride = (task.classes + 15) / 16 * 16 | 16;  // An odd count of cache lines
+  // Rows a power of two apart would share their places in the cache.
+  const std::int64_t stride = (task.classes + 15) / 16 * 16 | 16;
   for (std::size_t side = 0; side < task.sides(); ++side) {
     Operand& input = task_.inputs[side];
     if (!is_transposed(input) || !input.evenly_spaced(rows.first, rows.count)) continue;

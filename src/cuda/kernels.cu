@@ -8,8 +8,8 @@ namespace kldiv::cuda {
 namespace {
 
 constexpr int kMostWarps = kBlock<float> / kWarp;
-constexpr std::int64_t kMostHeld = 100
-                                   << 10;  // Bytes of shared memory; two blocks fit an H100's core.
+// Bytes of shared memory. Every GPU from sm_80 on allows a block this much.
+constexpr std::int64_t kMostHeld = 96 << 10;
 constexpr std::int64_t kMostBlocks = 1 << 30;
 
 KLDIV_PORTABLE std::int64_t held_bytes(DType dtype, std::int64_t count) {

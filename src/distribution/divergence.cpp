@@ -13,18 +13,18 @@ namespace kldiv {
 namespace {
 
 // x_weight·x + y_weight·y.
-Estimate combined(const Estimate& x, double x_weight, const Estimate& y, double y_weight) {
+Divergence combined(const Divergence& x, double x_weight, const Divergence& y, double y_weight) {
   return {x_weight * x.value + y_weight * y.value, x_weight * x.error + y_weight * y.error,
           std::max(x.method, y.method), x.reason.empty() ? y.reason : x.reason};
 }
 
-Estimate numerically(Quantity quantity, const LawPointer& p, const LawPointer& q,
-                     const EstimateOptions& options) {
+Divergence numerically(Quantity quantity, const LawPointer& p, const LawPointer& q,
+                       const DivergenceOptions& options) {
   const Space space = p->space();
   const bool distance = quantity == Quantity::total_variation || quantity == Quantity::wasserstein;
   if (space == Space()) return integrate(quantity, *p, *q);
   if (space.dim == 1) {
-    if (const std::optional<Estimate> sum = sum_up(quantity, *p, *q)) return *sum;
+    if (const std::optional<Divergence> sum = sum_up(quantity, *p, *q)) return *sum;
     if (distance)
       throw Error("total variation and Wasserstein distance sum at most 30 million terms.");
   }
@@ -32,25 +32,25 @@ Estimate numerically(Quantity quantity, const LawPointer& p, const LawPointer& q
   return simulate(quantity, p, q, options);
 }
 
-Estimate estimate_kl(const LawPointer& p, const LawPointer& q, const EstimateOptions& options) {
+Divergence estimate_kl(const LawPointer& p, const LawPointer& q, const DivergenceOptions& options) {
   const std::optional<double> closed = p == q ? 0 : p->kl(*q);
   if (closed && std::isfinite(*closed)) return {*closed};
-  Estimate result{kInfinity, 0, Method::closed_form,
-                  p->space().dim == 1 ? why_infinite(*p, *q) : ""};
+  Divergence result{kInfinity, 0, Method::closed_form,
+                    p->space().dim == 1 ? why_infinite(*p, *q) : ""};
   if (!closed && result.reason.empty()) result = numerically(Quantity::kl, p, q, options);
   if (std::isinf(result.value) && result.reason.empty())
     result.reason = "it is finite, but too large for a double";
   return result;
 }
 
-Estimate estimate_entropy(const LawPointer& p, const EstimateOptions& options) {
+Divergence estimate_entropy(const LawPointer& p, const DivergenceOptions& options) {
   const std::optional<double> closed = p->entropy();
-  return closed ? Estimate{*closed} : numerically(Quantity::entropy, p, p, options);
+  return closed ? Divergence{*closed} : numerically(Quantity::entropy, p, p, options);
 }
 
 // Returns what turns nats into the unit asked for.
 double check(const Distribution& p, const Distribution& q, Quantity quantity,
-             const EstimateOptions& options) {
+             const DivergenceOptions& options) {
   if (p.batch().space != q.batch().space) {
     throw Error(fmt::format("P and Q must be on one space, but P is on {} and Q on {}.",
                             p.batch().space.name(), q.batch().space.name()));
@@ -98,8 +98,8 @@ std::string_view name_of(Method method) {
   return kNames.at(static_cast<std::size_t>(method));
 }
 
-Estimate estimate(Quantity quantity, const LawPointer& p, const LawPointer& q,
-                  const EstimateOptions& options) {
+Divergence estimate(Quantity quantity, const LawPointer& p, const LawPointer& q,
+                    const DivergenceOptions& options) {
   switch (quantity) {
     case Quantity::kl:
       return estimate_kl(p, q, options);
@@ -122,20 +122,20 @@ Shape broadcast_shape(const Distribution& p, const Distribution& q) {
   return broadcast(p.batch_shape(), q.batch_shape(), "divergence");
 }
 
-Estimate divergence(const Distribution& p, const Distribution& q, Quantity quantity,
-                    const EstimateOptions& options) {
+Divergence divergence(const Distribution& p, const Distribution& q, Quantity quantity,
+                      const DivergenceOptions& options) {
   const double unit = check(p, q, quantity, options);
   if (p.batch().laws.size() != 1 || q.batch().laws.size() != 1)
     throw Error("divergence: a batch needs room for its values.");
-  Estimate result = estimate(quantity, p.batch().laws[0], q.batch().laws[0], options);
+  Divergence result = estimate(quantity, p.batch().laws[0], q.batch().laws[0], options);
   result.value *= unit;
   result.error *= unit;
   return result;
 }
 
-Estimate divergence(const Distribution& p, const Distribution& q, Quantity quantity,
-                    std::span<double> values, std::span<double> errors,
-                    const EstimateOptions& options) {
+Divergence divergence(const Distribution& p, const Distribution& q, Quantity quantity,
+                      std::span<double> values, std::span<double> errors,
+                      const DivergenceOptions& options) {
   const double unit = check(p, q, quantity, options);
   const Shape shape = broadcast_shape(p, q);
   const std::int64_t count = element_count(shape);
@@ -152,11 +152,11 @@ Estimate divergence(const Distribution& p, const Distribution& q, Quantity quant
   const std::int64_t share = bulk == nullptr ? 1 : 8192 / first.width + 1;
   std::fill(errors.begin(), errors.end(), 0);
 
-  Estimate summary;
+  Divergence summary;
   std::int64_t first_infinite = count;
   std::mutex summary_mutex;
   const auto settle = [&](std::int64_t i) {
-    const Estimate one = estimate(quantity, first.law(i, shape), second.law(i, shape), options);
+    const Divergence one = estimate(quantity, first.law(i, shape), second.law(i, shape), options);
     values[i] = one.value;
     if (!errors.empty()) errors[i] = one.error * unit;
     if (one.method == Method::closed_form && one.reason.empty()) return;

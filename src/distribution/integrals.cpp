@@ -20,7 +20,7 @@ double log_cost(const std::array<Tail, 2>& tails, Point x) {
   return NAN;
 }
 
-Estimate integrate_kl(const Law& p, const Law& q) {
+Divergence integrate_kl(const Law& p, const Law& q) {
   const std::array<Tail, 2> tails = q.outline().tails;
   std::string reason;
   const Quadrature integral(p, q, [&](const Node& node) -> Term {
@@ -87,7 +87,7 @@ double surplus(const Panel& panel) {
   return panel.sums[Quadrature::kP] - panel.sums[Quadrature::kQ];
 }
 
-Estimate integrate_total_variation(const Law& p, const Law& q) {
+Divergence integrate_total_variation(const Law& p, const Law& q) {
   const Quadrature integral(p, q, [](const Node& node) {
     return Term{node.p - node.q, (node.p + node.q) * node.noise()};
   });
@@ -112,7 +112,7 @@ bool infinitely_far(const Law& p, const Law& q) {
 
 // ∫|D| for D = F − G. By parts, a stretch on which D keeps its sign gives ±∫offset·(q − p), and
 // each change of anchor gives |D| times the step. D is monotone on a piece, so no root is missed.
-Estimate integrate_wasserstein(const Law& p, const Law& q) {
+Divergence integrate_wasserstein(const Law& p, const Law& q) {
   if (infinitely_far(p, q))
     return {kInfinity, 0, Method::closed_form, "a side has no mean, and the tails differ"};
   const Quadrature integral(p, q, [](const Node& node) {
@@ -178,7 +178,7 @@ Term entropy_term(const Node& node) {
   return {-node.p * node.log_p, node.p * (1 + std::abs(node.log_p)) * node.noise()};
 }
 
-Estimate integrate(Quantity quantity, const Law& p, const Law& q) {
+Divergence integrate(Quantity quantity, const Law& p, const Law& q) {
   if (quantity == Quantity::kl) return integrate_kl(p, q);
   if (quantity == Quantity::total_variation) return integrate_total_variation(p, q);
   if (quantity == Quantity::wasserstein) return integrate_wasserstein(p, q);

@@ -15,16 +15,16 @@ Term kl_term(const Node& node);
 Term entropy_term(const Node& node);
 
 // Each takes the KL, the entropy, the total variation or the Wasserstein distance.
-Estimate integrate(Quantity quantity, const Law& p, const Law& q);
+Divergence integrate(Quantity quantity, const Law& p, const Law& q);
 // Nothing if there are too many terms.
-std::optional<Estimate> sum_up(Quantity quantity, const Law& p, const Law& q);
+std::optional<Divergence> sum_up(Quantity quantity, const Law& p, const Law& q);
 // Takes only the first two.
-Estimate simulate(Quantity quantity, const LawPointer& p, const LawPointer& q,
-                  const EstimateOptions& options);
+Divergence simulate(Quantity quantity, const LawPointer& p, const LawPointer& q,
+                    const DivergenceOptions& options);
 
 // By the best method that applies.
-Estimate estimate(Quantity quantity, const LawPointer& p, const LawPointer& q,
-                  const EstimateOptions& options = {});
+Divergence estimate(Quantity quantity, const LawPointer& p, const LawPointer& q,
+                    const DivergenceOptions& options = {});
 
 // Of a discrete law that may not be normalized.
 double total_mass(const Law& law);

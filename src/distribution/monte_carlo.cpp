@@ -22,7 +22,7 @@ LawPointer proposal_for(const LawPointer& p, const LawPointer& q) {
 
 // Each batch has its own stream, whatever the threads.
 std::vector<Node> draw(const Law& source, const Law& p, const Law& q,
-                       const EstimateOptions& options) {
+                       const DivergenceOptions& options) {
   constexpr std::int64_t kBatch = 2048;
   std::vector<Node> nodes(static_cast<std::size_t>(options.draws));
   const int threads = p.calls_back() || q.calls_back() ? 1 : cpu::available_threads();
@@ -55,7 +55,7 @@ std::vector<Node> draw(const Law& source, const Law& p, const Law& q,
 }
 
 template <class F>
-Estimate mean_of(const std::vector<Node>& nodes, const F& f) {
+Divergence mean_of(const std::vector<Node>& nodes, const F& f) {
   double mean = 0;
   double squares = 0;
   double count = 0;
@@ -72,21 +72,21 @@ Estimate mean_of(const std::vector<Node>& nodes, const F& f) {
 
 }  // namespace
 
-Estimate simulate(Quantity quantity, const LawPointer& p, const LawPointer& q,
-                  const EstimateOptions& options) {
+Divergence simulate(Quantity quantity, const LawPointer& p, const LawPointer& q,
+                    const DivergenceOptions& options) {
   const std::vector<Node> nodes = draw(*proposal_for(p, q), *p, *q, options);
   if (quantity == Quantity::entropy) {
     // Centred, so that the weights' own noise does not count.
     const double centre = mean_of(nodes, [](const Node& x) { return entropy_term(x).value; }).value;
-    Estimate result =
+    Divergence result =
         mean_of(nodes, [centre](const Node& x) { return entropy_term(x).value - centre * x.p; });
     result.value += centre;
     return result;
   }
-  Estimate centred = mean_of(nodes, [](const Node& x) { return kl_term(x).value; });
+  Divergence centred = mean_of(nodes, [](const Node& x) { return kl_term(x).value; });
   if (q->can_sample()) return centred;
   // φ is the better estimator only if P's draws account for all of Q.
-  Estimate plain =
+  Divergence plain =
       mean_of(nodes, [](const Node& x) { return x.p > 0 ? x.p * (x.log_p - x.log_q) : 0; });
   if (plain.value < -6 * plain.error - 1e-6)
     throw Error("Density: it must be normalized, but its total is above 1.");

@@ -136,7 +136,7 @@ double total_mass(const Law& law) {
   return static_cast<double>(mass);
 }
 
-std::optional<Estimate> sum_up(Quantity quantity, const Law& p, const Law& q) {
+std::optional<Divergence> sum_up(Quantity quantity, const Law& p, const Law& q) {
   std::vector<Interval> own;
   add_windows(p, own);
   std::vector<Interval> both = own;
@@ -144,7 +144,7 @@ std::optional<Estimate> sum_up(Quantity quantity, const Law& p, const Law& q) {
   const bool whole = affordable(both);
   if (!whole && (quantity == Quantity::wasserstein || !affordable(own))) return std::nullopt;
 
-  Estimate result{0, 0, Method::summation};
+  Divergence result{0, 0, Method::summation};
   long double sum = 0;
   long double p_mass = 0;
   long double q_mass = 0;

@@ -58,14 +58,15 @@ void kl_penalty(const View& logp, const View& logp_ref, const std::optional<Muta
   cpu::run_penalty(logp, logp_ref, values, options, gradient);
 }
 
-void shape_rewards(std::span<double> penalties, std::span<const double> rewards, double beta,
-                   std::span<const bool> mask) {
-  if (beta != 0) require_positive("shape_rewards", "beta", beta);
+void kl_shaped_rewards(std::span<double> penalties, std::span<const double> rewards, double beta,
+                       std::span<const bool> mask) {
+  if (beta != 0) require_positive("kl_shaped_rewards", "beta", beta);
   const std::size_t tokens = rewards.empty() ? 0 : penalties.size() / rewards.size();
   if (tokens * rewards.size() != penalties.size() ||
       (!mask.empty() && mask.size() != penalties.size())) {
-    throw Error(fmt::format("shape_rewards: {} rewards and a mask of {} do not fit {} penalties.",
-                            rewards.size(), mask.size(), penalties.size()));
+    throw Error(
+        fmt::format("kl_shaped_rewards: {} rewards and a mask of {} do not fit {} penalties.",
+                    rewards.size(), mask.size(), penalties.size()));
   }
   for (std::size_t sequence = 0; sequence < rewards.size(); ++sequence) {
     double* last = nullptr;
@@ -76,7 +77,7 @@ void shape_rewards(std::span<double> penalties, std::span<const double> rewards,
     }
     if (last == nullptr) {
       throw Error(
-          fmt::format("shape_rewards: sequence {} has no token to take its reward.", sequence));
+          fmt::format("kl_shaped_rewards: sequence {} has no token to take its reward.", sequence));
     }
     *last += rewards[sequence];
   }

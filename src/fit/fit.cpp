@@ -35,7 +35,7 @@ Optimum describe(Components components, bool scalar, double log_likelihood) {
 std::vector<Optimum> distinct_optima(const std::vector<Components>& ends,
                                      const Distribution& target, std::uint64_t seed) {
   constexpr double kSame = 0.01;  // As a KL
-  const EstimateOptions rough{.draws = 2000, .seed = seed};
+  const DivergenceOptions rough{.draws = 2000, .seed = seed};
   std::vector<Optimum> all;
   for (const Components& end : ends) {
     Optimum& optimum = all.emplace_back(describe(end, target.event_shape().empty(), NAN));

@@ -24,8 +24,8 @@ Cloud nodes_of(const Law& law) {
   static_cast<void>(variance.error());  // Checks the mass.
   Cloud cloud{1, {}, {}};
   for (const Panel& panel : variance.panels()) {
-    for (const double start :
-         {0.0, 0.25, 0.5, 0.75}) {  // Finer, for components narrower than the law
+    // Finer, for components narrower than the law
+    for (const double start : {0.0, 0.25, 0.5, 0.75}) {
       Panel quarter = panel;
       quarter.from = std::lerp(panel.from, panel.to, start);
       quarter.to = std::lerp(panel.from, panel.to, start + 0.25);

@@ -70,8 +70,7 @@ Minimum minimize(const Objective& objective, std::size_t size, Stopping stopping
   settings.m = size > 100'000 ? 6 : 20;
   settings.epsilon = 0;
   settings.max_iterations = stopping.iterations;
-  settings.linesearch =
-      LBFGS_LINESEARCH_BACKTRACKING_WOLFE;  // The one that backs off from infinity
+  settings.linesearch = LBFGS_LINESEARCH_BACKTRACKING_WOLFE;  // It backs off from infinity.
   settings.max_linesearch = 30;
   const auto count = static_cast<int>(size);
   const std::unique_ptr<double, void (*)(double*)> y(lbfgs_malloc(count), lbfgs_free);

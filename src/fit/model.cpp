@@ -59,8 +59,8 @@ UnboundedModel::Mapped UnboundedModel::map(std::size_t axis, double u) const {
   if (std::isinf(low) && std::isinf(high)) return {u, 1, 0, 0};
   if (std::isinf(high)) return {low + std::exp(u), std::exp(u), u, 1};
   if (std::isinf(low)) return {high - std::exp(-u), std::exp(-u), -u, -1};
-  const double near =
-      1 / (1 + std::exp(std::abs(u)));  // The share of the way from the nearer bound
+  // The share of the way from the nearer bound
+  const double near = 1 / (1 + std::exp(std::abs(u)));
   const double slope = (high - low) * near * (1 - near);
   return {u < 0 ? low + (high - low) * near : high - (high - low) * near, slope, std::log(slope),
           std::copysign(1 - 2 * near, -u)};

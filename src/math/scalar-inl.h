@@ -102,8 +102,8 @@ KLDIV_INLINE T exact_mul_add(T x, T y, T z) {
   }
 }
 
-// 2^(e − kBias) from kRounder + e, for an integer e in the range of T's exponent field; 0 for e =
-// 0.
+// 2^(e − kBias) from kRounder + e, for an integer e in the range of T's exponent field.
+// It is 0 for e = 0.
 template <std::floating_point T>
 KLDIV_INLINE T power_of_two(T rounded) {
   using P = Precision<T>;

@@ -36,7 +36,7 @@ void check_options(const TrainOptions& options) {
           static_cast<double>(options.batch_size));
   require(options.weight_decay >= 0, "the weight decay", "at least 0", options.weight_decay);
   require(options.tolerance >= 0, "the tolerance", "at least 0", options.tolerance);
-  const double weight = options.distillation.weight;
+  const double weight = options.distillation.teacher_weight;
   require(weight >= 0 && weight <= 1, "the teacher's weight", "from 0 to 1", weight);
 }
 

@@ -87,12 +87,12 @@ Objective::Objective(const Dataset& data, const Distillation& distillation)
     if (std::count(soft_labels_.begin(), soft_labels_.end(), 0.0F) == rows * (classes_ - 1))
       labels_ = top_classes_;
   }
-  if (teacher_.empty()) distillation_.weight = 0;
-  if (labelled == 0) distillation_.weight = 1;
+  if (teacher_.empty()) distillation_.teacher_weight = 0;
+  if (labelled == 0) distillation_.teacher_weight = 1;
   // The target's term is a mean over the labelled rows.
   if (labelled > 0)
-    target_weight_ =
-        (1 - distillation_.weight) * (static_cast<double>(rows) / static_cast<double>(labelled));
+    target_weight_ = (1 - distillation_.teacher_weight) *
+                     (static_cast<double>(rows) / static_cast<double>(labelled));
 }
 
 View Objective::gathered(const std::vector<float>& matrix, std::span<const std::int64_t> rows) {
@@ -140,9 +140,9 @@ double Objective::teacher_loss(std::span<const std::int64_t> rows, const View& l
 
 double Objective::operator()(std::span<const std::int64_t> rows, const View& logits,
                              const std::optional<MutableView>& gradient) {
-  if (distillation_.weight == 0) return target_loss(rows, logits, gradient);
+  if (distillation_.teacher_weight == 0) return target_loss(rows, logits, gradient);
   const double from_teacher = teacher_loss(rows, logits, gradient);
-  if (distillation_.weight == 1) return from_teacher;
+  if (distillation_.teacher_weight == 1) return from_teacher;
   if (!gradient) return from_teacher + target_loss(rows, logits, gradient);
 
   second_gradient_.resize(rows.size() * static_cast<std::size_t>(classes_));

@@ -77,8 +77,15 @@ std::vector<double> bin_edges(std::vector<double> values, const std::vector<doub
 
 std::vector<std::string> range_labels(const std::vector<double>& edges, FrameColumn::Type type) {
   const bool days = edges.size() < 2 || edges.back() - edges.front() > 30 * 86400;
+  double digits = 6;  // Enough to tell the edges apart
+  for (std::size_t i = 1; i < edges.size(); ++i) {
+    const double gap = edges[i] - edges[i - 1];
+    if (gap > 1e-14 * std::abs(edges[i]))
+      digits = std::max(digits, 2 + std::log10(std::abs(edges[i]) / gap));
+  }
   const auto text = [&](double x) {
-    if (type == FrameColumn::Type::number) return fmt::format("{:.6g}", std::isnormal(x) ? x : 0);
+    if (type == FrameColumn::Type::number)
+      return fmt::format("{:.{}g}", std::isnormal(x) ? x : 0, static_cast<int>(digits));
     const char* const dated = days ? "{:%Y-%m-%d}" : "{:%Y-%m-%d %H:%M}";
     return fmt::format(fmt::runtime(std::abs(x) <= 86400 ? "{:%H:%M}" : dated),
                        fmt::gmtime(static_cast<std::time_t>(std::clamp(x, -6e10, 2e11))));
@@ -146,8 +153,7 @@ std::array<std::vector<std::size_t>, 2> pool_categories(
   std::array<std::vector<std::size_t>, 2> places;
   for (const std::size_t side : {0U, 1U}) {
     for (const std::string& name : sides[side]->categories) {
-      const auto [entry, fresh] =
-          known.try_emplace(name.size() > 1 ? io::lowered(name) : name, names.size());
+      const auto [entry, fresh] = known.try_emplace(io::lowered(name), names.size());
       if (fresh) names.push_back(name);
       places[side].push_back(entry->second);
     }

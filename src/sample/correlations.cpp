@@ -103,8 +103,8 @@ std::optional<JointDrift> test_correlations(const std::vector<BinnedColumn>& col
         const double own =
             squares[i][j] - second[i][j] * (cubes[i][j] + cubes[j][i]) +
             second[i][j] * second[i][j] / 4 * (squares[i][i] + 2 * squares[i][j] + squares[j][j]);
-        const double closest =
-            1 - 5 / std::min(rows[0], rows[1]);  // That the smaller table can tell from 1
+        // That the smaller table can tell from 1
+        const double closest = 1 - 5 / std::min(rows[0], rows[1]);
         fisher[side] = std::atanh(std::clamp(r, -closest, closest));
         variance += std::max(own / std::pow(1 - r * r, 2), 1.0) / (rows[side] - 3);
       }
@@ -115,7 +115,7 @@ std::optional<JointDrift> test_correlations(const std::vector<BinnedColumn>& col
                 moments[1][0][i][j]};
     }
   }
-  surest.p_value = std::min(1.0, pairs * student_tails(largest, std::min(rows[0], rows[1]) - 1));
+  surest.pvalue = std::min(1.0, pairs * student_tails(largest, std::min(rows[0], rows[1]) - 1));
   return surest;
 }
 

@@ -55,33 +55,33 @@ void measure(const BinnedColumn& binned, double n, double m, ColumnDrift& column
   for (const DriftBin& bin : binned.bins) {
     if (bin.reference + bin.current == 0) continue;
     column.bins.push_back(bin);
-    reference.push_back(static_cast<double>(bin.reference) + 0.5);
-    current.push_back(static_cast<double>(bin.current) + 0.5);
+    reference.push_back(static_cast<double>(bin.reference) + kDriftSmoothing);
+    current.push_back(static_cast<double>(bin.current) + kDriftSmoothing);
   }
   column.kl = kl(counts(current), counts(reference))[0];
   column.reverse_kl = kl(counts(reference), counts(current))[0];
   column.js = js(counts(current), counts(reference))[0];
   column.psi = column.kl + column.reverse_kl;
-  const double added = static_cast<double>(column.bins.size()) / 2;
+  const double added = static_cast<double>(column.bins.size()) * kDriftSmoothing;
   for (std::size_t i = 0; i < column.bins.size(); ++i) {
     const double p = current[i] / (m + added);
     const double q = reference[i] / (n + added);
     column.bins[i].psi = (p - q) * std::log(p / q);
   }
-  column.p_value = g_test(binned.cells, n, m);
+  column.pvalue = g_test(binned.cells, n, m);
 }
 
 void correct_by_holm(DriftReport& report) {
   std::vector<std::pair<double*, bool*>> tests;
-  for (ColumnDrift& column : report.columns) tests.emplace_back(&column.p_value, &column.drift);
-  if (report.joint) tests.emplace_back(&report.joint->p_value, &report.joint->drift);
+  for (ColumnDrift& column : report.columns) tests.emplace_back(&column.pvalue, &column.drift);
+  if (report.joint) tests.emplace_back(&report.joint->pvalue, &report.joint->drift);
   std::stable_sort(tests.begin(), tests.end(),
                    [](const auto& x, const auto& y) { return *x.first < *y.first; });
   auto left = static_cast<double>(tests.size());
   double highest = 0;
-  for (const auto& [p_value, drift] : tests) {
-    *p_value = highest = std::clamp(*p_value * left--, highest, 1.0);
-    *drift = *p_value < report.alpha;
+  for (const auto& [pvalue, drift] : tests) {
+    *pvalue = highest = std::clamp(*pvalue * left--, highest, 1.0);
+    *drift = *pvalue < report.alpha;
     report.drift = report.drift || *drift;
   }
 }

@@ -46,6 +46,7 @@ PointEstimate point_estimate(const Tree& tree, std::span<const double> guesses,
   std::vector<std::array<double, 2>> guess_sums(static_cast<std::size_t>(tree.size()));
   for (std::int64_t row = 0; row < std::ssize(guesses); ++row)
     guess_sums[tree.point_of(row)][row < split ? 0 : 1] += guesses[row];
+  const double log_sizes = harmonic(split - 1) - harmonic(std::ssize(guesses) - split);
   std::vector<PointEstimate> terms(guess_sums.size());
   for_each_point(tree, [&](std::int32_t point) {
     const double weight = tree.copies(point)[0];
@@ -70,10 +71,10 @@ PointEstimate point_estimate(const Tree& tree, std::span<const double> guesses,
       inside[present] = std::max(inside[present], grown[present] - (present == 0 ? 1 : 0));
     }
     const bool stranded = inside[1] == 0 && inside[0] > std::max(n / 50, 30 * std::max(n / m, 1.0));
-    terms[point] = {weight * (harmonic(inside[0]) - harmonic(inside[1]) + own - smoothed),
-                    stranded ? weight : 0};
+    const double log_ratio = (harmonic(inside[0]) - harmonic(inside[1])) - log_sizes;
+    terms[point] = {weight * (log_ratio + own - smoothed), stranded ? weight : 0};
   });
-  PointEstimate total{std::log(m / (n - 1)), 0};
+  PointEstimate total{0, 0};
   for (const PointEstimate& term : terms)
     total = {total.value + term.value / n, total.stranded + term.stranded / n};
   return total;
@@ -92,7 +93,7 @@ std::uint64_t seed_from(const Numbers& x, const Numbers& y) {
 // From the spread of the estimates on disjoint groups of the rows. Where those would be too small,
 // each group is left out in turn instead (the jackknife).
 void add_interval(const Embedding& points, const std::vector<double>& guesses, std::int64_t split,
-                  double raw, Random random, SampleEstimate& result) {
+                  double raw, Random random, Estimate& result) {
   const std::int64_t count = std::ssize(guesses);
   const bool jackknife = std::min(split, count - split) < 500;
   // Smaller disjoint groups see less of the tails, and understate the spread.
@@ -169,7 +170,7 @@ double permutation_p_value(const Tree& tree, std::int64_t split, const SampleOpt
 
 }  // namespace
 
-SampleEstimate estimate_kl(const Numbers& x, const Numbers& y, const SampleOptions& options) {
+Estimate estimate_kl(const Numbers& x, const Numbers& y, const SampleOptions& options) {
   const std::int64_t dim = checked_dim(x, "estimate_kl", "x");
   if (const std::int64_t other = checked_dim(y, "estimate_kl", "y"); other != dim) {
     throw Error(fmt::format(
@@ -184,9 +185,9 @@ SampleEstimate estimate_kl(const Numbers& x, const Numbers& y, const SampleOptio
   const std::vector<double> guesses = guess_log_ratios(points, split);
   const Tree tree(points.rows, points.dim, split, true);
   const auto [raw, stranded] = point_estimate(tree, guesses, split);
-  SampleEstimate result{std::max(raw, 0.0), NAN, NAN, NAN, NAN, stranded > 0.01};
+  Estimate result{std::max(raw, 0.0), NAN, NAN, NAN, NAN, stranded > 0.01};
   if (options.interval) add_interval(points, guesses, split, raw, Random(seed_from(x, y)), result);
-  if (options.permutations > 0) result.p_value = permutation_p_value(tree, split, options);
+  if (options.permutations > 0) result.pvalue = permutation_p_value(tree, split, options);
   return result;
 }
 

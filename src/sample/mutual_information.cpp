@@ -134,7 +134,7 @@ double term_at(const Tree& joint, std::int32_t point, const Variable& x, const V
 
 }  // namespace
 
-SampleEstimate mutual_information(const Numbers& x, const Numbers& y, Unordered unordered) {
+Estimate mutual_information(const Numbers& x, const Numbers& y, Unordered unordered) {
   const std::array dims{checked_dim(x, "mutual_information", "x"),
                         checked_dim(y, "mutual_information", "y")};
   const std::int64_t rows = x.shape[0];
@@ -159,8 +159,8 @@ SampleEstimate mutual_information(const Numbers& x, const Numbers& y, Unordered 
 
   double sum = 0;
   double squares = 0;
-  for (std::int64_t i = 0; i < rows;
-       ++i) {  // In the rows' order, which is the same either way round
+  // In the rows' order, which is the same either way round
+  for (std::int64_t i = 0; i < rows; ++i) {
     const double term = terms[joint.point_of(i)];
     sum += term;
     squares += term * term;

@@ -117,9 +117,9 @@ void Tree::build(std::size_t node, std::span<Keyed> items, std::int32_t first,
     if (most - least > high[widest] - low[widest]) widest = axis;
   }
   if (count <= kLeaf) return;
-  const std::int32_t half =
-      ((count + kLeaf - 1) / kLeaf + 1) / 2 * kLeaf;  // Only the last leaf has room.
-  if (dim_ > 1) {                                     // Otherwise they are sorted.
+  // Only the last leaf has room.
+  const std::int32_t half = ((count + kLeaf - 1) / kLeaf + 1) / 2 * kLeaf;
+  if (dim_ > 1) {  // Otherwise they are sorted.
     for (Keyed& item : items) item.key = points[item.index * dim_ + widest];
     std::nth_element(items.begin(), items.begin() + half, items.end(),
                      [](const Keyed& x, const Keyed& y) { return x.key < y.key; });

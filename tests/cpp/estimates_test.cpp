@@ -73,7 +73,7 @@ TEST(Fits, BothDirectionsAndAPosterior) {
 
 TEST_P(Estimates, FromSamples) {
   const Numbers x({201, 3}, normal_draws(603, 1));
-  const SampleEstimate same = estimate_kl(x, {{130, 3}, normal_draws(390, 2)}, {.permutations = 9});
+  const Estimate same = estimate_kl(x, {{130, 3}, normal_draws(390, 2)}, {.permutations = 9});
   EXPECT_TRUE(same.within_noise());
   EXPECT_LT(mutual_information(x, {{201}, normal_draws(201, 3)}).value, 0.1);
 }

@@ -72,8 +72,10 @@ def assert_as_on_the_cpu(loss, inputs, device, tolerance=2e-5):
         assert_close(mine, theirs, rtol=0, atol=tolerance * theirs.abs().max().item())
 
 
-@pytest.mark.parametrize(("rows", "classes"), [(37, 10), (3, 4096), (2, 50_257)])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("rows", "classes"), [(37, 10), (3, 4096), (3, 12_000), (33, 33_001), (2, 50_257)]
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
 def test_masks_slices_labels_and_padding(device, rows, classes, dtype):
     a, b = (
         torch.randn(2, rows + 1, classes).to(dtype),
@@ -94,7 +96,7 @@ def test_masks_slices_labels_and_padding(device, rows, classes, dtype):
             ),
             (a, b, labels),
             device,
-            2e-5 if dtype == torch.float32 else 2**-6,
+            {torch.float64: 2e-12, torch.float32: 2e-5, torch.bfloat16: 2**-6}[dtype],
         )
 
 
@@ -112,6 +114,27 @@ def test_hidden_states_and_penalties(device):
     comparison = kldiv.Comparison()
     comparison.update(*(inputs[0].to(device) * k for k in (1, 2)))
     assert_close(comparison.per_row(), kldiv.kl(inputs[0], 2 * inputs[0], kind="logits"))
+
+
+@pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU")
+def test_another_stream_compiled_and_never_waiting():
+    a, b = torch.randn(2, 70, 50_257)
+    expected = results(kl_loss, (a, b), "cpu")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        sides = [x.cuda().requires_grad_() for x in (a, b)]
+        compiled = torch.compile(kl_loss, fullgraph=True)(*sides)
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            value = kl_loss(*sides, mask=torch.ones(70, device="cuda"))
+            gradients = torch.autograd.grad(3 * value, sides)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        assert_close(
+            [x.cpu() for x in (compiled, value, *gradients)],
+            [expected[0], *expected],
+            rtol=2e-5,
+            atol=1e-9,
+        )
 
 
 def check_rank(rank, store, device):

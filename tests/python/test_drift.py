@@ -110,6 +110,7 @@ def test_the_exit_status_the_page_and_bad_files():
     assert "2024-02-01" in result.stdout
     assert not any(tag in Path("page.html").read_text("utf-8") for tag in ("<b>", "<i>"))
     Path("b.csv").write_text("<b>\nx\n")
+    assert_refused(["drift", "a.csv", "b.csv", "--ignore", "when,wen"], 'no column "wen"')
     assert_refused(["drift", "a.csv", "b.csv", "--ignore", "when"], "at least 20 rows")
 
 
@@ -131,10 +132,14 @@ def test_a_dtype_is_no_drift():
         (x, x.astype("f4")),
         (x.astype("f4"), x),
         (flags, flags.astype(int)),
+        (20_000_001.0 + 10 * flags, (20_000_001 + 10 * flags).astype("f4")),
+        (np.where(flags, "M", "F"), np.where(flags, "m", "f")),
         (pd.Series(flags, dtype=object), 1.0 * flags),
         (np.where(flags, np.nan, x), np.ma.masked_where(flags, x)),
     ):
         assert kldiv.drift({"a": a}, {"a": b}).columns[0]["kl"] == 0
+    bins = kldiv.drift({"a": 1.7e9 + x}, {"a": 1.7e9 + x}).columns[0]["bins"]
+    assert len({x["label"] for x in bins}) == len(bins) > 5
     with pytest.raises(TypeError, match="data frames"):
         kldiv.drift("a.csv", "b.csv")
 

@@ -69,7 +69,10 @@ def test_kl_is_the_stated_count():
         own = (np.argsort(np.abs(np.r_[x, y] - point)) < 150)[1:]
         size = max(10, np.argmax(own != own[0]))
         terms.append(harmonic[own[:size].sum()] - harmonic[size - own[:size].sum()])
-    assert kldiv.estimate_kl(x, y).value == pytest.approx(np.mean(terms) + math.log(400 / 149))
+    assert kldiv.estimate_kl(x, y).value == pytest.approx(
+        np.mean(terms) + harmonic[400] - harmonic[149]
+    )
+    assert kldiv.estimate_kl(np.zeros(50), np.zeros(70)).value == 0
 
 
 def test_order_threads_and_an_outlier_do_not_matter():
@@ -203,6 +206,10 @@ def test_rare_labels_have_no_order():
         assert result.value == pytest.approx(truth, abs=0.025)
         assert kldiv.mutual_information(rng.permutation(names)[shop], other).value == pytest.approx(
             result.value
+        )
+    for codes in (shop.astype(str), pd.Series(shop, dtype="category")):
+        assert kldiv.mutual_information(codes, parity).value == pytest.approx(
+            math.log(2), abs=0.025
         )
     assert kldiv.mutual_information(names[shop[:700]], parity[:700]).saturated
     assert kldiv.mutual_information(noise, noise + 1e-4 * rng.normal(size=4000)).saturated

@@ -8,6 +8,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from kldiv import _core
+from kldiv._penalty import is_plain
 
 # Sends CPU tensors through the host's simulation of the kernels, for tests.
 SIMULATED = False
@@ -39,7 +40,7 @@ def _described(tensor: Tensor | None) -> tuple[int, int, int, int]:
     return tensor.data_ptr(), _DTYPES.index(tensor.dtype), tensor.stride(1), tensor.stride(0)
 
 
-def _label_offset(group: dist.ProcessGroup, width: int, device: torch.device) -> Tensor:
+def label_offset(group: dist.ProcessGroup, width: int, device: torch.device) -> Tensor:
     widths = torch.empty(group.size(), 1, dtype=torch.int64, device=device)
     dist.all_gather(list(widths), widths.new_full((1,), width), group)
     return widths[: group.rank()].sum()
@@ -71,7 +72,7 @@ def from_logits(
         raise TypeError(f"labels must be integers, but are {p.dtype}.")
     else:
         p = p.long()[..., None] - (
-            0 if group is None else _label_offset(group, q.shape[-1], q.device)
+            0 if group is None else label_offset(group, q.shape[-1], q.device)
         )
     gradients = [
         None if dtype is None else x.new_empty((*shape, x.shape[-1]), dtype=dtype)
@@ -113,8 +114,6 @@ def penalty(
     clamp: float | None,
 ) -> Tensor:
     """The values from logp, logp_ref and logp_old; or, given an upstream gradient, theirs."""
-    if gradient not in ("kl", "plain"):
-        raise ValueError(f'gradient must be "kl" or "plain", but is {gradient!r}.')
     if any(x is not None and (x.shape, x.device) != (result.shape, result.device) for x in inputs):
         raise ValueError("kl_penalty: the log-probabilities must have one shape and one device.")
     outputs = (result, None) if inputs[3] is None else (None, result)
@@ -126,7 +125,7 @@ def penalty(
             result.numel(),
             [*map(_described, arrays)],
             estimator,
-            gradient == "plain",
+            is_plain(gradient),
             clamp,
             stream,
         )

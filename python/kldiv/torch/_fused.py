@@ -41,10 +41,6 @@ def _all_gather(group: dist.ProcessGroup, mine: NDArray[Any]) -> NDArray[Any]:
     return gathered.numpy()
 
 
-def _label_offset(group: dist.ProcessGroup, width: int) -> int:
-    return int(_all_gather(group, np.array([width], np.float64))[: group.rank()].sum())
-
-
 def from_logits(
     inputs: list[Tensor],
     weights: Tensor,
@@ -65,7 +61,7 @@ def from_logits(
     p_kind = "labels" if measure == "labels" else "logits"
     p, q = to_array(inputs[0], p_kind, "p"), to_array(inputs[1], "logits", "q")
     if group is not None and p_kind == "labels":
-        p = p - _label_offset(group, q.shape[-1])
+        p = p - int(_cuda.label_offset(group, q.shape[-1], weights.device))
     if size:
         p, q = p if p_kind == "labels" else p[..., :size], q[..., :size]
 
