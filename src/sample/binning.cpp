@@ -37,9 +37,19 @@ std::vector<double> quantile_marks(std::vector<double>& values, std::int64_t bin
   return marks;
 }
 
+// Adds an edge on each side of the bulk [low, high] that has several values far beyond it.
+void fence_outliers(double low, double high, const std::vector<double>& values,
+                    std::vector<double>& edges) {
+  const double reach = 3 * (high - low);
+  if (!(reach > 0)) return;
+  const auto below = [=](double x) { return x < low - reach && x > -kInfinity; };
+  const auto above = [=](double x) { return x >= high + reach && x < kInfinity; };
+  if (std::count_if(values.begin(), values.end(), below) > 2) edges.push_back(low - reach);
+  if (std::count_if(values.begin(), values.end(), above) > 2) edges.push_back(high + reach);
+}
+
 // The start of each bin but the first. A much-repeated value has a bin to itself, and if such
-// values are most of the column, the rest get quantiles of their own. Values far outside are kept
-// apart.
+// values are most of the column, the rest get quantiles of their own.
 std::vector<double> bin_edges(std::vector<double> values, const std::vector<double>& current,
                               std::int64_t bins) {
   std::erase_if(values, [](double x) { return !std::isfinite(x); });
@@ -61,31 +71,28 @@ std::vector<double> bin_edges(std::vector<double> values, const std::vector<doub
     bins = std::clamp<std::int64_t>(std::ssize(values) / 20, 2, std::min<std::int64_t>(bins, 10));
   }
   if (marks.empty()) return edges;
-  const double reach = 3 * (marks[marks.size() - 2] - marks[1]);
-  const double low = marks[1] - reach;
-  const double high = marks[marks.size() - 2] + reach;
-  std::array<std::int64_t, 2> outside{};
-  for (const double x : current)
-    outside = {outside[0] + (x < low && x > -kInfinity ? 1 : 0),
-               outside[1] + (x >= high && x < kInfinity ? 1 : 0)};
-  if (reach > 0 && outside[0] > 2) edges.push_back(low);
-  if (reach > 0 && outside[1] > 2) edges.push_back(high);
+  fence_outliers(marks[1], marks[marks.size() - 2], current, edges);
   std::sort(edges.begin(), edges.end());
   edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
   return edges;
 }
 
-std::vector<std::string> range_labels(const std::vector<double>& edges, FrameColumn::Type type) {
-  const bool days = edges.size() < 2 || edges.back() - edges.front() > 30 * 86400;
-  double digits = 6;  // Enough to tell the edges apart
+int digits_to_tell_apart(const std::vector<double>& edges) {
+  double digits = 6;
   for (std::size_t i = 1; i < edges.size(); ++i) {
     const double gap = edges[i] - edges[i - 1];
     if (gap > 1e-14 * std::abs(edges[i]))
       digits = std::max(digits, 2 + std::log10(std::abs(edges[i]) / gap));
   }
+  return static_cast<int>(digits);
+}
+
+std::vector<std::string> range_labels(const std::vector<double>& edges, FrameColumn::Type type) {
+  const bool days = edges.size() < 2 || edges.back() - edges.front() > 30 * 86400;
+  const int digits = digits_to_tell_apart(edges);
   const auto text = [&](double x) {
     if (type == FrameColumn::Type::number)
-      return fmt::format("{:.{}g}", std::isnormal(x) ? x : 0, static_cast<int>(digits));
+      return fmt::format("{:.{}g}", std::isnormal(x) ? x : 0, digits);
     const char* const dated = days ? "{:%Y-%m-%d}" : "{:%Y-%m-%d %H:%M}";
     return fmt::format(fmt::runtime(std::abs(x) <= 86400 ? "{:%H:%M}" : dated),
                        fmt::gmtime(static_cast<std::time_t>(std::clamp(x, -6e10, 2e11))));

@@ -29,7 +29,8 @@ Axis study(std::vector<double> values) {
   std::vector<double> distinct;
   for (auto first = values.begin(); first != values.end();) {
     const auto end = std::upper_bound(first, values.end(), *first);
-    if (end - first >= std::max<std::ptrdiff_t>(5, std::ssize(values) / kMostLevels + 1))
+    if (std::cmp_greater_equal(end - first,
+                               std::max<std::size_t>(5, values.size() / kMostLevels + 1)))
       axis.atoms.push_back(*first);
     distinct.push_back(*std::exchange(first, end));
   }

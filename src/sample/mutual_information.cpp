@@ -22,28 +22,7 @@ class Variable {
  public:
   Variable(const Numbers& sample, std::int64_t dim, bool unordered)
       : dim_(dim), scores_(sample.values.size()) {
-    const auto rows = static_cast<double>(sample.shape[0]);
-    for (std::int64_t axis = 0; axis < dim; ++axis) {
-      std::vector<std::pair<double, std::int64_t>> order;
-      for (std::int64_t i = axis; i < std::ssize(scores_); i += dim)
-        order.emplace_back(sample.values[i], i);
-      std::sort(order.begin(), order.end(),
-                [](const auto& x, const auto& y) { return x.first < y.first; });
-      double distinct = 1;
-      for (std::size_t i = 1; i < order.size(); ++i)
-        distinct += order[i].first != order[i - 1].first ? 1 : 0;
-      categorical_ = dim == 1 && (unordered || 4 * distinct * distinct <= rows);
-      for (auto first = order.begin(); first != order.end();) {
-        const auto end = std::find_if(first, order.end(),
-                                      [first](const auto& x) { return x.first != first->first; });
-        const double rank =
-            static_cast<double>((first - order.begin()) + (end - order.begin())) / 2;
-        const double score = categorical_ ? 1000 * rank : std::log(rank / (rows - rank));
-        if (dim == 1) copies_.push_back(static_cast<double>(end - first));
-        if (dim == 1) sorted_.insert(sorted_.end(), static_cast<std::size_t>(end - first), score);
-        for (; first != end; ++first) scores_[first->second] = score;
-      }
-    }
+    for (std::int64_t axis = 0; axis < dim; ++axis) score_axis(sample, axis, unordered);
     if (dim == 1) return;
     tree_.emplace(scores_, dim, sample.shape[0], false);
     for (std::int32_t point = 0; point < tree_->size(); ++point)
@@ -77,6 +56,28 @@ class Variable {
   }
 
  private:
+  void score_axis(const Numbers& sample, std::int64_t axis, bool unordered) {
+    const auto rows = static_cast<double>(sample.shape[0]);
+    std::vector<std::pair<double, std::int64_t>> order;
+    for (std::int64_t i = axis; i < std::ssize(scores_); i += dim_)
+      order.emplace_back(sample.values[i], i);
+    std::sort(order.begin(), order.end(),
+              [](const auto& x, const auto& y) { return x.first < y.first; });
+    double distinct = 1;
+    for (std::size_t i = 1; i < order.size(); ++i)
+      distinct += order[i].first != order[i - 1].first ? 1 : 0;
+    categorical_ = dim_ == 1 && (unordered || 4 * distinct * distinct <= rows);
+    for (auto first = order.begin(); first != order.end();) {
+      const auto end = std::find_if(first, order.end(),
+                                    [first](const auto& x) { return x.first != first->first; });
+      const double rank = static_cast<double>((first - order.begin()) + (end - order.begin())) / 2;
+      const double score = categorical_ ? 1000 * rank : std::log(rank / (rows - rank));
+      if (dim_ == 1) copies_.push_back(static_cast<double>(end - first));
+      if (dim_ == 1) sorted_.insert(sorted_.end(), static_cast<std::size_t>(end - first), score);
+      for (; first != end; ++first) scores_[first->second] = score;
+    }
+  }
+
   std::int64_t dim_;
   bool categorical_ = false;
   std::vector<double> scores_;
