@@ -317,7 +317,11 @@ Numbers Distribution::log_prob(const Shape& x_shape, std::span<const double> x) 
   const Shape shape = broadcast(leading, batch_shape(), "log_prob");
   std::vector<double> result(static_cast<std::size_t>(element_count(shape)));
   const auto dim = static_cast<std::size_t>(batch_->space.dim);
-  const std::size_t run = batch_->laws.size() == 1 ? 2048 : 1;  // Points that share a law
+  const bool one_law = batch_->laws.size() == 1;
+  const auto bulk = one_law && batch_->family != nullptr
+                        ? batch_->family->bulk[cpu::active_index()].log_density
+                        : nullptr;
+  const std::size_t run = bulk != nullptr ? 16384 : one_law ? 2048 : 1;  // Points that share a law
   const int threads = batch_->calls_back || result.size() <= 2048 ? 1 : cpu::available_threads();
   cpu::parallel_for(
       static_cast<std::int64_t>((result.size() + run - 1) / run), threads, [&](std::int64_t part) {
@@ -325,9 +329,10 @@ Numbers Distribution::log_prob(const Shape& x_shape, std::span<const double> x) 
         const std::size_t count = std::min(run, result.size() - first);
         const auto index = static_cast<std::int64_t>(first);
         const auto source = static_cast<std::size_t>(source_index(index, shape, leading));
-        batch_->law(index, shape)
-            ->log_density(x.subspan(source * dim, count * dim),
-                          std::span(result).subspan(first, count));
+        const auto points = x.subspan(source * dim, count * dim);
+        const auto own = std::span(result).subspan(first, count);
+        if (bulk != nullptr) return bulk(batch_->columns(0, shape), points, own);
+        batch_->law(index, shape)->log_density(points, own);
       });
   return {shape, std::move(result)};
 }

@@ -148,7 +148,7 @@ Divergence divergence(const Distribution& p, const Distribution& q, Quantity qua
   const bool alike =
       first.family != nullptr && first.family == second.family && first.width == second.width;
   const Family::BulkKl bulk =
-      alike && quantity == Quantity::kl ? first.family->bulk_kl[cpu::active_index()] : nullptr;
+      alike && quantity == Quantity::kl ? first.family->bulk[cpu::active_index()].kl : nullptr;
   const std::int64_t share = bulk == nullptr ? 1 : 8192 / first.width + 1;
   std::fill(errors.begin(), errors.end(), 0);
 

@@ -11,18 +11,21 @@
 KLDIV_BEGIN_TARGET
 
 template <class F, class V = Lanes<double>>
-constexpr Family::BulkKl bulk_kl_of() {
+constexpr Family::Bulk bulk_of() {
+  Family::Bulk bulk{};
   if constexpr (requires(Columns x) { F::template bulk_kl<V>(x, x, 0, {}); })
-    return &F::template bulk_kl<V>;
-  return nullptr;
+    bulk.kl = &F::template bulk_kl<V>;
+  if constexpr (requires(Columns x) { F::bulk_log_density(x, {}, {}); })
+    bulk.log_density = &F::bulk_log_density;
+  return bulk;
 }
 
 template <class... F>
-constexpr auto bulk_kls(std::tuple<F...>* /*unused*/) {
-  return std::array{bulk_kl_of<F>()...};
+constexpr auto bulks(std::tuple<F...>* /*unused*/) {
+  return std::array{bulk_of<F>()...};
 }
 
-constexpr auto kBulkKls = bulk_kls(static_cast<Families*>(nullptr));
+constexpr auto kBulks = bulks(static_cast<Families*>(nullptr));
 
 KLDIV_END_TARGET
 
@@ -40,11 +43,11 @@ Family describe() {
 template <class... F>
 std::vector<Family> describe_all(std::tuple<F...>* /*unused*/) {
   std::vector<Family> table{describe<F>()...};
-  constexpr cpu::PerInstructionSet<decltype(&HWY_NAMESPACE::kBulkKls)> kTables =
-      KLDIV_FOR_EACH_INSTRUCTION_SET(kBulkKls);
+  constexpr cpu::PerInstructionSet<decltype(&HWY_NAMESPACE::kBulks)> kTables =
+      KLDIV_FOR_EACH_INSTRUCTION_SET(kBulks);
   for (std::size_t set = 0; set < kTables.size(); ++set) {
     for (std::size_t i = 0; kTables[set] != nullptr && i < table.size(); ++i)
-      table[i].bulk_kl[set] = (*kTables[set])[i];
+      table[i].bulk[set] = (*kTables[set])[i];
   }
   return table;
 }

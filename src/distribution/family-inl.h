@@ -10,6 +10,7 @@
 
 #include "cpu/vector-inl.h"
 #include "distribution/family.h"
+#include "distribution/points-inl.h"
 #include "math/closed-inl.h"
 #include "math/state-inl.h"
 
@@ -36,8 +37,9 @@ KLDIV_INLINE void fill_lanes(double* result, std::int64_t count, const F& f) {
   std::copy_n(last.begin(), count % kLanes<V>, result + count - count % kLanes<V>);
 }
 
-// `Self` has kName, kParameters, at(Point), draw(Random&) and outline(). It may have entropy(),
-// check(), and closed_kl(p, q) as a template over lanes.
+// `Self` has kName, kParameters, draw(Random&), outline(), and its log-density: at(Point), or
+// inside(x) as a template over points within the support, or both where that has edges. It may have
+// entropy(), check(), and closed_kl(p, q) as a template over lanes.
 template <class Self, std::size_t N, Space::Type Type = Space::Type::reals>
 class ScalarFamily : public Univariate {
  public:
@@ -72,7 +74,28 @@ class ScalarFamily : public Univariate {
                   });
   }
 
+#if KLDIV_VECTORS
+  static void bulk_log_density(const Columns& columns, std::span<const double> points,
+                               std::span<double> result) requires requires(Self law, Points x) {
+    law.inside(x);
+  }
+  {
+    using V = Points::V;
+    const Self law = std::make_from_tuple<Self>(read(columns));
+    const Interval support = law.outline().support[0];
+    fill_lanes<V>(result.data(), std::ssize(result), [&](std::int64_t first) KLDIV_LAMBDA {
+      const V x = lanes_of<V>({points.data(), 1}, first, std::ssize(points));
+      V value = nan_where(!(x > V(support.low) && x < V(support.high)), law.inside(Points{x}));
+      if (!all(abs(value) < V(kInfinity))) [[unlikely]]
+        value = law.mended(x, value);
+      return value;
+    });
+  }
+#endif
+
   explicit ScalarFamily(Values<double, N> values) : parameters(values) {}
+
+  [[nodiscard]] double at(Point x) const { return self().inside(x); }
 
   [[nodiscard]] Space space() const final { return {Type, 1}; }
 
@@ -110,6 +133,19 @@ class ScalarFamily : public Univariate {
   const Values<double, N> parameters;
 
  private:
+  // `values`, with those that are not finite taken one by one.
+  template <class V>
+  [[nodiscard]] KLDIV_OUTLINE V mended(V x, V values) const {
+    std::array<double, kLanes<V>> points;
+    std::array<double, kLanes<V>> result;
+    store(x, points.data());
+    store(values, result.data());
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      if (!std::isfinite(result[i])) log_density({&points[i], 1}, {&result[i], 1});
+    }
+    return load<V>(result.data());
+  }
+
   [[nodiscard]] const Self& self() const { return static_cast<const Self&>(*this); }
 };
 

@@ -1,4 +1,4 @@
-// What is known of a family: its parameters, how to make a law of it, and its KL in bulk.
+// What is known of a family: its parameters, how to make a law of it, and its work in bulk.
 #pragma once
 
 #include <span>
@@ -33,6 +33,14 @@ struct Family {
   // A result that is not finite is left to the laws. `width` is the length of a vector parameter.
   using BulkKl = void (*)(const Columns& p, const Columns& q, std::int64_t width,
                           std::span<double> result);
+  // Of one law.
+  using BulkLogDensity = void (*)(const Columns& parameters, std::span<const double> points,
+                                  std::span<double> result);
+  // Each may be null.
+  struct Bulk {
+    BulkKl kl;
+    BulkLogDensity log_density;
+  };
 
   std::string_view name;
   std::span<const ParameterRule> parameters;
@@ -40,7 +48,7 @@ struct Family {
   // Throws Error for parameters that are each in their domain, but do not make a law. May be null.
   void (*check)(const Columns& parameters, std::int64_t width);
   LawPointer (*make)(const Columns& parameters, std::int64_t width);
-  cpu::PerInstructionSet<BulkKl> bulk_kl;  // May be null
+  cpu::PerInstructionSet<Bulk> bulk;
 };
 
 const std::vector<Family>& all_families();

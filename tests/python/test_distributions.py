@@ -95,6 +95,7 @@ def test_shapes_near_and_far(family):
     )
 
 
+@pytest.mark.usefixtures("each_instruction_set")
 @pytest.mark.parametrize(
     ("text", "peer"), [*CONTINUOUS.items(), *DISCRETE.items()], ids=[*CONTINUOUS, *DISCRETE]
 )
@@ -107,6 +108,33 @@ def test_density_draws_and_entropy(text, peer):
     draws = own.sample(40_000, seed=2)
     assert np.abs((draws[:, None] <= x).mean(0) - peer.cdf(x)).max() < 0.01
     assert (draws == pickle.loads(pickle.dumps(own)).sample(40_000, seed=2)).all()
+
+
+EXACT_DENSITIES = {
+    "normal(3, 1e-9)": lambda x: mp.log(mp.npdf(x, 3, 1e-9)),
+    "cauchy(3, 2)": lambda x: -mp.log(2 * mp.pi * (1 + ((x - 3) / 2) ** 2)),
+    "gumbel(3, 0.5)": lambda x: mp.log(2) - 2 * (x - 3) - mp.exp(min(-2 * (x - 3), 1000)),
+    "lognormal(0, 1e-7)": lambda x: mp.log(mp.npdf(mp.log(x), 0, 1e-7) / x),
+    "weibull(2, 0.5)": lambda x: -mp.log(x / 2) / 2 - mp.sqrt(x / 2) - mp.log(4),
+    "gamma(0.5, 2)": lambda x: mp.log(2 / mp.pi / x) / 2 - 2 * x,
+    "gamma(1e12, 1)": lambda x: (10**12 - 1) * mp.log(x) - x - mp.loggamma(10**12),
+    "beta(3e9, 1e9)": lambda x: mp.log(
+        x ** (3 * 10**9 - 1) * (1 - x) ** (10**9 - 1) / mp.beta(3 * 10**9, 10**9)
+    ),
+}
+
+
+@pytest.mark.usefixtures("each_instruction_set")
+@pytest.mark.parametrize("text", EXACT_DENSITIES)
+def test_densities_of_narrow_peaks_and_far_points(text):
+    own = parse(text)
+    far = 10.0 ** np.array([-320, -200, -30, -1, 30, 120])
+    x = np.r_[own.sample(50, seed=0), far[far < 1] if text.startswith("beta") else far]
+    with mp.workdps(300):
+        expected = [float(EXACT_DENSITIES[text](mp.mpf(point))) for point in x]
+    np.testing.assert_allclose(own.log_prob(x), expected, rtol=1e-12, atol=1e-13)
+    np.testing.assert_equal(own.log_prob([np.inf, np.nan, -np.inf]), [-np.inf, np.nan, -np.inf])
+    assert (own.log_prob(np.tile(x, 700)).reshape(700, -1) == own.log_prob(x)).all()
 
 
 def test_vector_families():

@@ -19,17 +19,20 @@ struct Beta final : ScalarFamily<Beta, 2> {
                               stirling_gap(p_total, q_total, first + second));
   }
 
+  template <class X, class V = NumberOf<X>>
+  KLDIV_INLINE V inside(X x) const {
+    const V log_x = x.log_distance(0);
+    const V log_rest = x.log_distance(1);
+    const V gap = V(total) * x.minus(mean) + V(gap_at_mean);
+    const V rounding((total - std::max(a, b)) - std::min(a, b));
+    return -saddle_term(V(a), V(total) * x.minus(0), gap, V(log_total) + log_x) -
+           saddle_term(V(b), V(-total) * x.minus(1), rounding - gap, V(log_total) + log_rest) -
+           log_x - log_rest - V(rest);
+  }
   double at(Point x) const {
     if (!x.within(0, 1)) return -kInfinity;
     if (x.side_of(0) == 0) return at_edge(a, std::log(b));
-    if (x.side_of(1) == 0) return at_edge(b, std::log(a));
-    const double log_x = x.log_distance(0);
-    const double log_rest = x.log_distance(1);
-    const double gap = total * x.minus(mean) + std::fma(total, mean, -a);
-    const double rounding = (total - std::max(a, b)) - std::min(a, b);
-    return -saddle_term(a, total * x.minus(0), gap, log_total + log_x) -
-           saddle_term(b, -total * x.minus(1), rounding - gap, log_total + log_rest) - log_x -
-           log_rest - rest;
+    return x.side_of(1) == 0 ? at_edge(b, std::log(a)) : inside(x);
   }
   double draw(Random& random) const {
     const double log_first = random.log_gamma(a);
@@ -46,6 +49,7 @@ struct Beta final : ScalarFamily<Beta, 2> {
   double b;
   double total = a + b;
   double mean = a / total;
+  double gap_at_mean = std::fma(total, mean, -a);
   double log_total = std::log(total);
   double rest = stirling_rest(a) + stirling_rest(b) - stirling_rest(total);
 };

@@ -12,7 +12,10 @@ struct Cauchy final : ScalarFamily<Cauchy, 2> {
     return quotient_of(base, base + excess, excess).log_ratio;
   }
 
-  double at(Point x) const { return -log_one_plus_square(x, loc, scale) - log_norm; }
+  template <class X, class V = NumberOf<X>>
+  KLDIV_INLINE V inside(X x) const {
+    return -log_one_plus_square(x, loc, scale) - V(log_norm);
+  }
   double draw(Random& random) const {
     return loc + scale * std::tan(std::numbers::pi * random.uniform());
   }

@@ -9,7 +9,11 @@ struct Exponential final : ScalarFamily<Exponential, 1> {
     return scale_term(q[0], p[0]);
   }
 
-  double at(Point x) const { return x.side_of(0) < 0 ? -kInfinity : log_rate - rate * x.minus(0); }
+  template <class X, class V = NumberOf<X>>
+  KLDIV_INLINE V inside(X x) const {
+    return V(log_rate) - V(rate) * x.minus(0);
+  }
+  double at(Point x) const { return x.side_of(0) < 0 ? -kInfinity : inside(x); }
   double draw(Random& random) const { return random.exponential() / rate; }
   std::optional<double> entropy() const override { return 1 - log_rate; }
   Outline outline() const override {

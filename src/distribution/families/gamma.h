@@ -13,11 +13,15 @@ struct Gamma final : ScalarFamily<Gamma, 2> {
     return quotient_of(b * r, a * s, determinant(a, b, r, s)).term / r + stirling_gap(a, b, b - a);
   }
 
+  template <class X, class V = NumberOf<X>>
+  KLDIV_INLINE V inside(X x) const {
+    const V log_x = x.log_distance(0);
+    const V gap = V(rate) * x.minus(mean) + V(gap_at_mean);
+    return -saddle_term(V(a), V(rate) * x.minus(0), gap, V(log_rate) + log_x) - log_x - V(rest);
+  }
   double at(Point x) const {
     if (x.side_of(0) <= 0) return x.side_of(0) < 0 ? -kInfinity : at_edge(a, log_rate);
-    const double log_x = x.log_distance(0);
-    const double gap = rate * x.minus(a / rate) + std::fma(rate, a / rate, -a);
-    return -saddle_term(a, rate * x.minus(0), gap, log_rate + log_x) - log_x - rest;
+    return inside(x);
   }
   double draw(Random& random) const {
     return a >= 1 ? random.gamma(a) / rate : std::exp(random.log_gamma(a) - log_rate);
@@ -30,6 +34,8 @@ struct Gamma final : ScalarFamily<Gamma, 2> {
 
   double a;
   double rate;
+  double mean = a / rate;
+  double gap_at_mean = std::fma(rate, mean, -a);
   double log_rate = std::log(rate);
   double rest = stirling_rest(a);
 };

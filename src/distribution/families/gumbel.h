@@ -19,9 +19,10 @@ struct Gumbel final : ScalarFamily<Gumbel, 2> {
     return from_shift((q[0] - p[0]) / q[1], p[1], q[1]);
   }
 
-  double at(Point x) const {
-    const double z = x.minus(loc) / scale;
-    return std::isinf(z) ? -kInfinity : -z - std::exp(-z) - log_scale;
+  template <class X, class V = NumberOf<X>>
+  KLDIV_INLINE V inside(X x) const {
+    const V z = x.minus(loc) / V(scale);
+    return select(abs(z) == V(kInfinity), V(-kInfinity), -z - exp(-z) - V(log_scale));
   }
   double draw(Random& random) const { return loc - scale * std::log(random.exponential()); }
   std::optional<double> entropy() const override { return log_scale + std::numbers::egamma + 1; }

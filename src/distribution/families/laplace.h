@@ -11,7 +11,10 @@ struct Laplace final : ScalarFamily<Laplace, 2> {
            q[1];
   }
 
-  double at(Point x) const { return -std::abs(x.minus(loc)) / scale - log_norm; }
+  template <class X, class V = NumberOf<X>>
+  KLDIV_INLINE V inside(X x) const {
+    return -abs(x.minus(loc)) / V(scale) - V(log_norm);
+  }
   double draw(Random& random) const {
     const double size = scale * random.exponential();
     return random.uniform() < 0.5 ? loc - size : loc + size;

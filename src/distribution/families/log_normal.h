@@ -9,13 +9,12 @@ struct LogNormal final : ScalarFamily<LogNormal, 2> {
     return Normal::closed_kl(p, q);
   }
 
-  double at(Point x) const {
-    if (x.side_of(0) <= 0) return -kInfinity;
-    const double excess = x.minus(median) / median;
-    const Point log_x =
-        std::abs(excess) < 0.5 ? Point{normal.loc, std::log1p(excess)} : Point{x.log_distance(0)};
-    return normal.at(log_x) - log_x.minus(0);
+  template <class X, class V = NumberOf<X>>
+  KLDIV_INLINE V inside(X x) const {
+    const V log_x = x.log_distance(0);
+    return normal.from_centre(log_over(x, log_x, median, normal.loc)) - log_x;
   }
+  double at(Point x) const { return x.side_of(0) <= 0 ? -kInfinity : inside(x); }
   double draw(Random& random) const { return std::exp(normal.draw(random)); }
   std::optional<double> entropy() const override { return normal.log_norm + 0.5 + normal.loc; }
   Outline outline() const override {

@@ -15,9 +15,14 @@ struct Normal final : ScalarFamily<Normal, 2> {
                    quotient_of(q[1], p[1], p[1] - q[1]).term * inverse);
   }
 
-  double at(Point x) const {
-    const double z = x.minus(loc) / scale;
-    return -z * z / 2 - log_norm;
+  template <class V>
+  KLDIV_INLINE V from_centre(V distance) const {
+    const V z = distance / V(scale);
+    return mul_add(V(-0.5) * z, z, V(-log_norm));
+  }
+  template <class X, class V = NumberOf<X>>
+  KLDIV_INLINE V inside(X x) const {
+    return from_centre(x.minus(loc));
   }
   double draw(Random& random) const { return loc + scale * random.normal(); }
   std::optional<double> entropy() const override { return log_norm + 0.5; }

@@ -7,7 +7,10 @@ struct StudentT final : ScalarFamily<StudentT, 3> {
   StudentT(double df, double loc, double scale)
       : ScalarFamily({df, loc, scale}), df(df), loc(loc), scale(scale) {}
 
-  double at(Point x) const { return -(df + 1) / 2 * log_one_plus_square(x, loc, width) - log_norm; }
+  template <class X, class V = NumberOf<X>>
+  KLDIV_INLINE V inside(X x) const {
+    return V(-(df + 1) / 2) * log_one_plus_square(x, loc, width) - V(log_norm);
+  }
   double draw(Random& random) const {
     const double z = random.normal();
     return loc + width * z * std::exp(-(random.log_gamma(df / 2) + std::numbers::ln2) / 2);

@@ -11,12 +11,14 @@ struct Weibull final : ScalarFamily<Weibull, 2> {
     return Gumbel::from_shift(q[1] * quotient_of(q[0], p[0], p[0] - q[0]).log_ratio, q[1], p[1]);
   }
 
+  template <class X, class V = NumberOf<X>>
+  KLDIV_INLINE V inside(X x) const {
+    const V log_z = log_over(x, x.log_distance(0), scale, log_scale);
+    return V(log_k - log_scale) + V(k - 1) * log_z - exp(V(k) * log_z);
+  }
   double at(Point x) const {
     if (x.side_of(0) <= 0) return x.side_of(0) < 0 ? -kInfinity : at_edge(k, -log_scale);
-    const double excess = x.minus(scale) / scale;
-    const double log_z =
-        std::abs(excess) < 0.5 ? std::log1p(excess) : x.log_distance(0) - log_scale;
-    return log_k - log_scale + (k - 1) * log_z - std::exp(k * log_z);
+    return inside(x);
   }
   double draw(Random& random) const { return scale * std::pow(random.exponential(), 1 / k); }
   std::optional<double> entropy() const override {
