@@ -8,7 +8,7 @@ import numpy as np
 import peers
 import torch
 from arrays import logit_pair
-from harness import Call, Work
+from harness import THREADS, Call, Work, threaded
 from kldiv import distributions
 from sklearn.neural_network import MLPClassifier
 
@@ -50,11 +50,15 @@ def of_family(name: str, method: str, *parameters: float) -> dict[str, Call]:
         *torch.tensor(parameters).double(), validate_args=False
     )
     if method == "sample":
-        draw = getattr(np.random.default_rng(0), name.lower())
+        streams = np.array(np.random.default_rng(0).spawn(THREADS))
+
+        def draw(stream):
+            return getattr(stream[0], name.lower())(*parameters, POINTS // THREADS)
+
         return {
             "kldiv": partial(ours.sample, POINTS),
             "PyTorch": partial(theirs.sample, (POINTS,)),
-            "NumPy": partial(draw, *parameters, POINTS),
+            "NumPy": threaded(draw, streams),
         }
     x = ours.sample(POINTS)
     return {

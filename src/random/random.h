@@ -1,8 +1,8 @@
 // Seeded draws that are the same on every platform, which those of <random> are not.
 #pragma once
 
+#include <boost/random/mersenne_twister.hpp>
 #include <cstdint>
-#include <random>
 #include <span>
 #include <utility>
 
@@ -38,7 +38,7 @@ class Random {
   }
 
  private:
-  std::mt19937_64 engine_;
+  boost::random::mt19937_64 engine_;
 };
 
 }  // namespace kldiv
