@@ -1,6 +1,7 @@
 // The public forward and backward passes.
 #include <numeric>
 
+#include "cpu/threads.h"
 #include "kldiv/mlp.h"
 #include "mlp/checks.h"
 #include "mlp/features.h"
@@ -13,20 +14,27 @@ template <class T>
 std::vector<T> logits_of(const Layers<T>& layers, const View& x, const Scaling& scaling) {
   check_matrix(x, "x", layers.front().inputs());
   const std::int64_t rows = x.shape[0];
-  const std::int64_t batch = std::min<std::int64_t>(rows, 384);
+  constexpr std::int64_t kBatch = 384;
+  const std::int64_t batch = std::min(rows, kBatch);
   const std::int64_t classes = layers.back().outputs();
-  Network<T> network(layers, batch);
-  const Buffer<T> inputs(batch * x.shape[1]);
   std::vector<T> result(static_cast<std::size_t>(rows * classes));
-  for (std::int64_t first = 0; first < rows; first += batch) {
-    const std::int64_t count = std::min(batch, rows - first);
-    standardize(x, first, count, scaling, inputs.data());
-    const View logits = network.forward(inputs.data(), count);
-    for (std::int64_t row = 0; row < count; ++row) {
-      std::copy_n(static_cast<const T*>(logits.data) + row * logits.strides[0], classes,
-                  result.data() + (first + row) * classes);
+  // Given several batches each, threads take their own rows instead of sharing each product.
+  const int threads = cpu::available_threads();
+  const std::int64_t runs = rows >= 4 * kBatch * threads ? threads : 1;
+  cpu::parallel_for(runs, threads, [&](std::int64_t run) {
+    Network<T> network(layers, batch);
+    const Buffer<T> inputs(batch * x.shape[1]);
+    const std::int64_t end = rows * (run + 1) / runs;
+    for (std::int64_t first = rows * run / runs; first < end; first += batch) {
+      const std::int64_t count = std::min(batch, end - first);
+      standardize(x, first, count, scaling, inputs.data());
+      const View logits = network.forward(inputs.data(), count);
+      for (std::int64_t row = 0; row < count; ++row) {
+        std::copy_n(static_cast<const T*>(logits.data) + row * logits.strides[0], classes,
+                    result.data() + (first + row) * classes);
+      }
     }
-  }
+  });
   return result;
 }
 

@@ -124,6 +124,8 @@ def test_a_seed_gives_the_same_bits_on_any_threads():
     kldiv.set_num_threads(3)
     np.testing.assert_array_equal(fit(**options).predict_logits(X), expected)
     assert (fit(**options, random_state=1).predict_logits(X) != expected).any()
+    many = fit(**options).predict_logits(np.tile(X, (4, 1)))  # Enough for threads to split the rows
+    np.testing.assert_array_equal(many, np.tile(expected, (4, 1)))
 
 
 def test_dropout_keeps_the_mean_and_the_rate():
