@@ -28,27 +28,32 @@ def penalty_arrays(
     clamp: float | None,
     wanted: tuple[bool, bool],
     weights: ArrayLike | None = None,
-) -> list[Any]:
-    """The values and the gradients, each if it is wanted."""
-    arrays = [to_array(logp, "logits", "logp"), to_array(logp_ref, "logits", "logp_ref")]
-    if logp_old is not None:
-        arrays.append(to_array(logp_old, "logits", "logp_old"))
-    shape = arrays[0].shape
+) -> tuple[Any, Any]:
+    """The values and the gradients, each None unless it is wanted."""
+    own, reference = to_array(logp, "logits", "logp"), to_array(logp_ref, "logits", "logp_ref")
+    old = own if logp_old is None else to_array(logp_old, "logits", "logp_old")
+    shape = own.shape
     # Broadcasting (tokens, 1) against (tokens,) would silently pair every token with every other.
-    if any(array.shape != shape for array in arrays):
-        shapes = " and ".join(str(array.shape) for array in arrays)
+    if not shape == reference.shape == old.shape:
+        other = old.shape if reference.shape == shape else reference.shape
         raise ValueError(
-            f"kl_penalty: the log-probabilities must have one shape, but have {shapes}."
+            f"kl_penalty: the log-probabilities must have one shape, but have {shape} and {other}."
         )
-    dtype = np.float64 if any(array.dtype == np.float64 for array in arrays) else np.float32
-    own, reference, *old = (array.reshape(-1) for array in arrays)
-    outputs = [np.empty(own.size, dtype) if want else None for want in wanted]
-    factors = None if weights is None else to_array(weights, "counts", "weights").reshape(-1)
-    form = estimator, is_plain(gradient), clamp
+    dtype = "d" if 8 in (own.itemsize, reference.itemsize, old.itemsize) else "f"
+    values = np.empty(shape, dtype) if wanted[0] else None
+    slopes = np.empty(shape, dtype) if wanted[1] else None
     _core.kl_penalty(
-        own, reference, old[0] if old else None, *form, factors, outputs[0], outputs[1]
+        own.reshape(-1),
+        reference.reshape(-1),
+        None if logp_old is None else old.reshape(-1),
+        estimator,
+        is_plain(gradient),
+        clamp,
+        None if weights is None else to_array(weights, "counts", "weights").reshape(-1),
+        None if values is None else values.reshape(-1),
+        None if slopes is None else slopes.reshape(-1),
     )
-    return [output.reshape(shape) for output in outputs if output is not None]
+    return values, slopes
 
 
 def kl_penalty(

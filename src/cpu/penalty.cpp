@@ -1,6 +1,7 @@
 #include "cpu/penalty.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "cpu/dispatch.h"
 #include "cpu/threads.h"
@@ -30,7 +31,13 @@ class TokenRun {
 
   const T* read(const View& view) {
     if (in_place(view)) return static_cast<const T*>(view.data) + first_;
-    std::fill(buffer_.begin() + count_, buffer_.end(), T{0});
+    if (view.strides[0] == 0) {  // As the gradient of a mean is
+      if (std::exchange(repeated_, true)) return buffer_.data();
+      widen(view.dtype, static_cast<const std::byte*>(view.data), 0, 1, buffer_.data());
+      buffer_.fill(T{buffer_[0]});
+      return buffer_.data();
+    }
+    std::fill_n(buffer_.begin() + count_, -count_ & (kLanes<V> - 1), T{0});
     widen(view.dtype, static_cast<const std::byte*>(view.data) + first_ * stride(view),
           stride(view), count_, buffer_.data());
     return buffer_.data();
@@ -57,6 +64,7 @@ class TokenRun {
   std::array<T, kLength> buffer_;
   std::int64_t first_ = 0;
   int count_ = 0;
+  bool repeated_ = false;
 };
 
 template <class V>
@@ -64,10 +72,14 @@ void penalties_in(const View& logp, const View& logp_ref, const std::optional<Mu
                   const PenaltyOptions& options, const std::optional<MutableView>& gradient,
                   std::int64_t first, std::int64_t end) {
   std::array<TokenRun<V>, 6> runs;
-  const PenaltyForm form{options.estimator, options.logp_old.has_value(), options.plain_gradient,
-                         options.clamp};
-  for (; first < end; first += TokenRun<V>::kLength) {
-    const auto count = static_cast<int>(std::min<std::int64_t>(TokenRun<V>::kLength, end - first));
+  constexpr PenaltyForm kDefaultValue{Estimator::k3, false, false, Precision<double>::kInfinity};
+  constexpr PenaltyForm kDefaultGradient{Estimator::k1, false, false, kDefaultValue.clamp};
+  // Every estimator has k1's gradient, unless the plain one is asked for.
+  const PenaltyForm form{values || options.plain_gradient ? options.estimator : Estimator::k1,
+                         options.logp_old.has_value(), options.plain_gradient, options.clamp};
+  for (int count = 0; first < end; first += count) {
+    count = static_cast<int>(std::min<std::int64_t>(TokenRun<V>::kLength, end - first));
+    if (count > kLanes<V>) count -= count % kLanes<V>;  // Only the tail needs buffers.
     for (TokenRun<V>& run : runs) run.select(first, count);
     const auto* const own = runs[0].read(logp);
     const auto* const reference = runs[1].read(logp_ref);
@@ -75,12 +87,25 @@ void penalties_in(const View& logp, const View& logp_ref, const std::optional<Mu
     auto* const value_out = runs[3].begin_write(values);
     const auto* const weights = options.weights ? runs[5].read(*options.weights) : nullptr;
     auto* const gradient_out = runs[4].begin_write(gradient);
-    for (int i = 0; i < count; i += kLanes<V>) {
-      const Penalty<V> result =
-          penalty(load<V>(own + i), load<V>(reference + i), load<V>(old + i), form);
-      const V weight = weights == nullptr ? V(1) : load<V>(weights + i);
-      if (value_out != nullptr) store(weighted(weight, result.value), value_out + i);
-      if (gradient_out != nullptr) store(weighted(weight, result.gradient), gradient_out + i);
+    const auto run = [=](PenaltyForm form) KLDIV_LAMBDA {
+      for (int i = 0; i < count; i += kLanes<V>) {
+        auto [value, slope] =
+            penalty(load<V>(own + i), load<V>(reference + i), load<V>(old + i), form);
+        if (weights != nullptr) {
+          value = weighted(load<V>(weights + i), value);
+          slope = weighted(load<V>(weights + i), slope);
+        }
+        if (value_out != nullptr) store(value, value_out + i);
+        if (gradient_out != nullptr) store(slope, gradient_out + i);
+      }
+    };
+    // The compiler folds the defaults into loops of their own.
+    if (form == kDefaultValue) {
+      run(kDefaultValue);
+    } else if (form == kDefaultGradient) {
+      run(kDefaultGradient);
+    } else {
+      run(form);
     }
     runs[3].end_write(values);
     runs[4].end_write(gradient);

@@ -38,6 +38,8 @@ KLDIV_INLINE V weighted(V weight, V x) {
 
 // PenaltyOptions, without the arrays.
 struct PenaltyForm {
+  bool operator==(const PenaltyForm&) const = default;
+
   Estimator estimator;
   bool off_policy;
   bool plain_gradient;
@@ -54,7 +56,7 @@ template <class V>
 KLDIV_INLINE Penalty<V> penalty(V logp, V logp_ref, V logp_old, PenaltyForm form) {
   const V limit(form.clamp);
   const V free_r = log_quotient(logp_ref, logp);
-  const V r = limited(free_r, limit);
+  const V r = form.clamp < Precision<double>::kInfinity ? limited(free_r, limit) : free_r;
   V free_log_w(0);
   V log_w(0);
   V w(1);

@@ -44,6 +44,18 @@ def test_many_tokens_off_policy(dtype):
         close(gradient, (-w * r).astype(float), rtol=contract(dtype)[0])
 
 
+@pytest.mark.usefixtures("each_instruction_set")
+@pytest.mark.parametrize("tokens", [1, 33, 1024, 1100, 70_001])
+def test_the_mean_of_any_number_of_tokens(tokens):
+    logp, ref = -np.random.default_rng(0).exponential(2, (2, tokens))
+    own = torch.tensor(logp, requires_grad=True)
+    values = kldiv.torch.kl_penalty(own, torch.tensor(ref))
+    values.mean().backward()
+    r = ref.astype(np.longdouble) - logp
+    close(values.detach(), (np.expm1(r) - r).astype(float), rtol=1e-12)
+    close(own.grad, (logp - ref) / tokens, rtol=1e-12)
+
+
 def test_a_small_log_ratio():
     close(kldiv.kl_penalty(0.0, 1e-6), 5e-13 * (1 + 1e-6 / 3), rtol=1e-12)
 

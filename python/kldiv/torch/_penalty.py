@@ -26,8 +26,8 @@ def _penalty_pass(
         return _cuda.penalty(inputs, _like(*inputs[:3]), estimator, gradient, clamp)
     wanted = upstream is None, upstream is not None
     form = estimator, gradient, clamp
-    (result,) = _penalty.penalty_arrays(logp, logp_ref, logp_old, *form, wanted, upstream)
-    return torch.from_numpy(result)
+    values, slopes = _penalty.penalty_arrays(logp, logp_ref, logp_old, *form, wanted, upstream)
+    return torch.from_numpy(values if upstream is None else slopes)
 
 
 penalty_op = torch.library.custom_op("kldiv::penalty", _penalty_pass, mutates_args=())
