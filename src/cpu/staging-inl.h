@@ -59,6 +59,8 @@ class Stage {
       const bool direct = gradient.data != nullptr && native(gradient);
       tile.out[side] = {direct ? reinterpret_cast<T*>(gradient.row(row)) + first : out_[side],
                         out_[side] + body};
+      if (gradient.data == nullptr) continue;
+      tile.out_ahead[side] = lookahead(gradient, gradient.row(row) + first * gradient.class_stride, 512);
     }
     return completed(tile);
   }
@@ -89,6 +91,8 @@ class Stage {
       const std::byte* start = input.row(rows.first);
       T* lanes = in_[side];
       tile.ahead[side] = lookahead(input, start, std::max(kCount * classes, 1024));
+      if (const cpu::Matrix& gradient = task_.gradients[side]; gradient.data != nullptr)
+        tile.out_ahead[side] = lookahead(gradient, gradient.row(rows.first), 0);
       const Layout layout = skips ? Layout::scattered : layout_of(input, rows);
       if (input.kind == Kind::labels) {
         std::fill_n(lanes, kCount * classes, absent(input));
@@ -188,7 +192,7 @@ class Stage {
     return input.as_logits ? LogitSide<T>::kAbsent : WeightSide<T>::kAbsent;
   }
 
-  static Lookahead lookahead(const cpu::Operand& input, const std::byte* start, int distance) {
+  static Lookahead lookahead(const cpu::Matrix& input, const std::byte* start, int distance) {
     const auto stride = static_cast<std::uintptr_t>(input.packed() ? input.class_stride : 0);
     return {
         reinterpret_cast<std::uintptr_t>(start) + static_cast<std::uintptr_t>(distance) * stride,

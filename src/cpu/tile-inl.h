@@ -69,8 +69,9 @@ struct Tile {
   [[gnu::noinline]] void write(std::size_t side, const F&... shared_f) const {
     const Tile tile = *this;  // The compiler knows that no store changes these copies.
     const Stream<T> to = out[side];
+    const Lookahead next = out_ahead[side];
     const auto put = [&](int i, V x) KLDIV_LAMBDA {
-      prefetch_lines<true>(reinterpret_cast<std::uintptr_t>(tile.place(to, i)) + 2048);
+      prefetch_lines<true>(next.address + static_cast<std::uintptr_t>(i) * next.bytes_per_step);
       store(x, tile.place(to, i));
     };
     [&](const F... f) KLDIV_LAMBDA {
@@ -84,7 +85,7 @@ struct Tile {
   }
 
   KLDIV_INLINE Tile swapped() const {
-    return {{in[1], in[0]}, {out[1], out[0]}, ahead, steps, one_row, bf16};
+    return {{in[1], in[0]}, {out[1], out[0]}, ahead, steps, one_row, bf16, {out_ahead[1], out_ahead[0]}};
   }
 
   KLDIV_INLINE V at(std::size_t side, int step) const {
@@ -161,6 +162,7 @@ struct Tile {
   int steps;
   bool one_row;
   bool bf16 = false;  // Both inputs, which are then widened as they are loaded
+  std::array<Lookahead, 2> out_ahead{};  // The gradients' own memory, even if `out` is a buffer
 };
 
 KLDIV_END_TARGET
