@@ -68,6 +68,19 @@ def of_family(name: str, method: str, *parameters: float) -> dict[str, Call]:
     }
 
 
+def of_batch(method: str, draws: int, laws: int) -> dict[str, Call]:
+    parameters = np.random.default_rng(0).uniform(1, 3, (2, laws))
+    ours = distributions.Normal(*parameters)
+    theirs = torch.distributions.Normal(*torch.from_numpy(parameters), validate_args=False)
+    arguments = [ours.sample(draws)] if method == "log_prob" else []
+    tensors = [torch.from_numpy(x) for x in arguments]
+    return {
+        "kldiv": partial(getattr(ours, method), *arguments),
+        "PyTorch": partial(getattr(theirs, method), *tensors),
+        "torch.compile": peers.compiled(getattr(theirs, method), *tensors),
+    }
+
+
 def predict(rows: int) -> dict[str, Call]:
     x = logit_pair(max(rows, 1000), 101)[0]
     models = {"kldiv": kldiv.MLPClassifier(max_iter=1), "scikit-learn": MLPClassifier()}
@@ -87,6 +100,9 @@ JOBS: dict[str, Callable[[], dict[str, Call]]] = {
         for name in ("Normal", "Gamma")
         for method in ("log_prob", "sample")
     },
+    "`Normal.log_prob`, 10⁶ laws": partial(of_batch, "log_prob", 1, POINTS),
+    "`Normal.log_prob`, 10⁴ points × 100 laws": partial(of_batch, "log_prob", 10**4, 100),
+    "`Normal.entropy`, 10⁶ laws": partial(of_batch, "entropy", 1, POINTS),
     "`predict_proba`, 1 × 101": partial(predict, 1),
     "`predict_proba`, 100,000 × 101": partial(predict, 100_000),
 }

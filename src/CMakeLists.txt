@@ -31,6 +31,7 @@ add_library(kldiv STATIC
   distribution/custom.cpp
   distribution/distribution.cpp
   distribution/divergence.cpp
+  distribution/evaluate.cpp
   distribution/expression.cpp
   distribution/families.cpp
   distribution/gaussian.cpp

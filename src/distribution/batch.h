@@ -16,9 +16,14 @@ std::int64_t source_index(std::int64_t index, const Shape& whole,
 // With a name in lower case and without underscores, as families are looked up.
 std::string plain_name(std::string_view name);
 
+using ColumnStorage = std::array<std::vector<double>, kMostParameters>;
+
 struct Distribution::Batch {
   // The parameters of one law of the broadcast batch `whole`.
   [[nodiscard]] Columns columns(std::int64_t index, const Shape& whole) const;
+  // Those of laws [first, first + count), copied to `storage` where they are not evenly spaced.
+  [[nodiscard]] Columns gather(std::int64_t first, std::int64_t count, const Shape& whole,
+                               ColumnStorage& storage) const;
   [[nodiscard]] LawPointer law(std::int64_t index, const Shape& whole) const;
 
   std::string_view name;

@@ -1,11 +1,10 @@
-// Making distributions from their parameters, and their densities and draws in batches.
+// Making distributions from their parameters.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <numeric>
 
-#include "cpu/threads.h"
 #include "distribution/batch.h"
 #include "io/ascii.h"
 
@@ -187,6 +186,22 @@ Columns Distribution::Batch::columns(std::int64_t index, const Shape& whole) con
   return result;
 }
 
+Columns Distribution::Batch::gather(std::int64_t first, std::int64_t count, const Shape& whole,
+                                    ColumnStorage& storage) const {
+  Columns result = columns(first, whole);
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const std::int64_t size = result[i].stride;
+    if (size == 0 || std::ssize(parameters[i].value.values) == element_count(whole) * size)
+      continue;
+    for (std::int64_t law = first; law < first + count; ++law) {
+      const double* const values = columns(law, whole)[i].data;
+      storage[i].insert(storage[i].end(), values, values + size);
+    }
+    result[i].data = storage[i].data();
+  }
+  return result;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): a mixture's laws are made from its parts'
 LawPointer Distribution::Batch::law(std::int64_t index, const Shape& whole) const {
   if (!laws.empty()) return laws[static_cast<std::size_t>(source_index(index, whole, shape))];
@@ -304,64 +319,6 @@ std::string Distribution::to_string(int digits) const {  // NOLINT(misc-no-recur
     write_numbers(text, value, digits);
   }
   return fmt::format("{}({})", family(), text);
-}
-
-Numbers Distribution::log_prob(const Shape& x_shape, std::span<const double> x) const {
-  const std::size_t rank = event_shape().size();
-  if (x_shape.size() < rank || (rank == 1 && x_shape.back() != event_shape()[0])) {
-    throw Error(fmt::format("log_prob: a point has {} numbers, but x has the shape {}.",
-                            event_shape()[0], kldiv::to_string(x_shape)));
-  }
-  if (element_count(x_shape) != std::ssize(x)) throw Error("log_prob: x does not fill its shape.");
-  const Shape leading(x_shape.begin(), x_shape.end() - std::ssize(event_shape()));
-  const Shape shape = broadcast(leading, batch_shape(), "log_prob");
-  std::vector<double> result(static_cast<std::size_t>(element_count(shape)));
-  const auto dim = static_cast<std::size_t>(batch_->space.dim);
-  const bool one_law = batch_->laws.size() == 1;
-  const auto bulk = one_law && batch_->family != nullptr
-                        ? batch_->family->bulk[cpu::active_index()].log_density
-                        : nullptr;
-  const std::size_t run = bulk != nullptr ? 16384 : one_law ? 2048 : 1;  // Points that share a law
-  const int threads = batch_->calls_back || result.size() <= 2048 ? 1 : cpu::available_threads();
-  cpu::parallel_for(
-      static_cast<std::int64_t>((result.size() + run - 1) / run), threads, [&](std::int64_t part) {
-        const std::size_t first = static_cast<std::size_t>(part) * run;
-        const std::size_t count = std::min(run, result.size() - first);
-        const auto index = static_cast<std::int64_t>(first);
-        const auto source = static_cast<std::size_t>(source_index(index, shape, leading));
-        const auto points = x.subspan(source * dim, count * dim);
-        const auto own = std::span(result).subspan(first, count);
-        if (bulk != nullptr) return bulk(batch_->columns(0, shape), points, own);
-        batch_->law(index, shape)->log_density(points, own);
-      });
-  return {shape, std::move(result)};
-}
-
-Numbers Distribution::sample(std::int64_t draws, std::uint64_t seed) const {
-  Shape shape{draws};
-  shape.insert(shape.end(), batch_shape().begin(), batch_shape().end());
-  shape.insert(shape.end(), event_shape().begin(), event_shape().end());
-  std::vector<double> result(static_cast<std::size_t>(element_count(shape)));
-  const std::int64_t laws = element_count(batch_shape());
-  const std::int64_t dim = batch_->space.dim;
-  const std::int64_t run = batch_->calls_back ? std::max<std::int64_t>(draws, 1) : 32768 / dim + 1;
-  // Each run of draws has a stream of its own, so that threads change nothing.
-  const auto draw_run = [&](std::int64_t part) {
-    Random random(seed, part);
-    const std::int64_t first = part * run;
-    const std::int64_t count = std::min(run, draws - first);
-    std::vector<double> own(static_cast<std::size_t>(count * dim));
-    for (std::int64_t law = 0; law < laws; ++law) {
-      cpu::check_interruption();
-      batch_->law(law, batch_shape())->sample(random, own);
-      for (std::int64_t j = 0; j < dim; ++j) {
-        for (std::int64_t i = 0; i < count; ++i)
-          result[((first + i) * laws + law) * dim + j] = own[i * dim + j];
-      }
-    }
-  };
-  cpu::parallel_for((draws + run - 1) / run, cpu::available_threads(), draw_run);
-  return {std::move(shape), std::move(result)};
 }
 
 }  // namespace kldiv

@@ -65,24 +65,6 @@ double check(const Distribution& p, const Distribution& q, Quantity quantity,
   return has_unit && options.base != std::numbers::e ? 1 / std::log(options.base) : 1;
 }
 
-// The parameters of laws [first, first + count), copied to `storage` where they are not evenly
-// spaced.
-Columns gather(const Distribution::Batch& batch, const Shape& whole, std::int64_t first,
-               std::int64_t count, std::array<std::vector<double>, kMostParameters>& storage) {
-  Columns columns = batch.columns(first, whole);
-  for (std::size_t i = 0; i < batch.parameters.size(); ++i) {
-    const std::int64_t size = columns[i].stride;
-    if (size == 0 || std::ssize(batch.parameters[i].value.values) == element_count(whole) * size)
-      continue;
-    for (std::int64_t law = first; law < first + count; ++law) {
-      const double* const values = batch.columns(law, whole)[i].data;
-      storage[i].insert(storage[i].end(), values, values + size);
-    }
-    columns[i].data = storage[i].data();
-  }
-  return columns;
-}
-
 template <class F>
 void for_each_non_finite(std::span<const double> values, const F& f) {
   if (std::isfinite(linear::sum_of_squares(values))) return;  // Far quicker than the loop
@@ -149,7 +131,8 @@ Divergence divergence(const Distribution& p, const Distribution& q, Quantity qua
       first.family != nullptr && first.family == second.family && first.width == second.width;
   const Family::BulkKl bulk =
       alike && quantity == Quantity::kl ? first.family->bulk[cpu::active_index()].kl : nullptr;
-  const std::int64_t share = bulk == nullptr ? 1 : 8192 / first.width + 1;
+  const auto entropies = alike && quantity == Quantity::entropy ? first.family->entropies : nullptr;
+  const std::int64_t share = bulk == nullptr && entropies == nullptr ? 1 : 8192 / first.width + 1;
   std::fill(errors.begin(), errors.end(), 0);
 
   Divergence summary;
@@ -170,12 +153,14 @@ Divergence divergence(const Distribution& p, const Distribution& q, Quantity qua
     const std::int64_t start = part * share;
     const std::span<double> own(values.data() + start,
                                 static_cast<std::size_t>(std::min(share, count - start)));
-    if (bulk == nullptr) {
-      own[0] = NAN;
+    std::array<ColumnStorage, 2> storage;
+    if (bulk != nullptr) {
+      bulk(first.gather(start, std::ssize(own), shape, storage[0]),
+           second.gather(start, std::ssize(own), shape, storage[1]), first.width, own);
+    } else if (entropies != nullptr) {
+      entropies(first.gather(start, std::ssize(own), shape, storage[0]), own);
     } else {
-      std::array<std::array<std::vector<double>, kMostParameters>, 2> storage;
-      bulk(gather(first, shape, start, std::ssize(own), storage[0]),
-           gather(second, shape, start, std::ssize(own), storage[1]), first.width, own);
+      own[0] = NAN;
     }
     for_each_non_finite(own, [&](std::int64_t i) { settle(start + i); });
     for (std::size_t i = 0; unit != 1 && i < own.size(); ++i) own[i] *= unit;

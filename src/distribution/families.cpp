@@ -35,8 +35,13 @@ namespace {
 
 template <class F>
 Family describe() {
-  Family family{F::kName, F::kParameters, F::kVectorEvents, nullptr, &F::make, {}};
+  Family family{F::kName, F::kParameters, F::kVectorEvents, nullptr, &F::make};
   if constexpr (requires { &F::check; }) family.check = &F::check;
+  if constexpr (requires { &F::log_densities; }) {
+    family.log_densities = &F::log_densities;
+    if (!std::is_same_v<decltype(&F::entropy), decltype(&Law::entropy)>)
+      family.entropies = &F::entropies;
+  }
   return family;
 }
 

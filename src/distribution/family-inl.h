@@ -45,15 +45,26 @@ class ScalarFamily : public Univariate {
  public:
   static constexpr bool kVectorEvents = false;
 
-  static Values<double, N> read(const Columns& columns) {
+  static Values<double, N> read(const Columns& columns, std::int64_t law = 0) {
     Values<double, N> values;
-    for (std::size_t i = 0; i < N; ++i) values[i] = *columns[i].data;
+    for (std::size_t i = 0; i < N; ++i) values[i] = columns[i].data[law * columns[i].stride];
     return values;
   }
 
   static LawPointer make(const Columns& columns, std::int64_t /*width*/) {
     return std::apply([](auto... values) { return std::make_shared<Self>(values...); },
                       read(columns));
+  }
+
+  [[gnu::flatten]] static void log_densities(const Columns& columns, std::span<const double> points,
+                                             std::span<double> result) {
+    for (std::int64_t i = 0; i < std::ssize(result); ++i)
+      std::make_from_tuple<Self>(read(columns, i)).log_density({&points[i], 1}, {&result[i], 1});
+  }
+
+  static void entropies(const Columns& columns, std::span<double> result) {
+    for (std::int64_t i = 0; i < std::ssize(result); ++i)
+      result[i] = std::make_from_tuple<Self>(read(columns, i)).entropy().value_or(NAN);
   }
 
   template <class V>

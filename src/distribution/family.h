@@ -33,13 +33,12 @@ struct Family {
   // A result that is not finite is left to the laws. `width` is the length of a vector parameter.
   using BulkKl = void (*)(const Columns& p, const Columns& q, std::int64_t width,
                           std::span<double> result);
-  // Of one law.
-  using BulkLogDensity = void (*)(const Columns& parameters, std::span<const double> points,
-                                  std::span<double> result);
-  // Each may be null.
+  using LogDensity = void (*)(const Columns& parameters, std::span<const double> points,
+                              std::span<double> result);
+  // In SIMD lanes. Each may be null.
   struct Bulk {
     BulkKl kl;
-    BulkLogDensity log_density;
+    LogDensity log_density;  // Of one law
   };
 
   std::string_view name;
@@ -48,7 +47,10 @@ struct Family {
   // Throws Error for parameters that are each in their domain, but do not make a law. May be null.
   void (*check)(const Columns& parameters, std::int64_t width);
   LawPointer (*make)(const Columns& parameters, std::int64_t width);
-  cpu::PerInstructionSet<Bulk> bulk;
+  cpu::PerInstructionSet<Bulk> bulk{};
+  // Of many laws, with a point for each. Both may be null.
+  LogDensity log_densities = nullptr;
+  void (*entropies)(const Columns& parameters, std::span<double> result) = nullptr;
 };
 
 const std::vector<Family>& all_families();

@@ -31,7 +31,15 @@ double stirling_slope(double x) {
   return -0.5 / x - sum;
 }
 
-double factorial_rest(double k) { return k == 0 ? 0 : stirling_rest(k) + std::log(k); }
+double factorial_rest(double k) {
+  const auto of_positive = [](double x) { return stirling_rest(x) + std::log(x); };
+  static const std::array<double, 256> table = [&] {
+    std::array<double, 256> values{};
+    for (std::size_t i = 1; i < values.size(); ++i) values[i] = of_positive(static_cast<double>(i));
+    return values;
+  }();
+  return k < table.size() ? table[static_cast<std::size_t>(k)] : of_positive(k);
+}
 
 double saddle_term(double u, double v, double gap, double log_v) {
   if (u == 0 || v == kInfinity) return v;

@@ -11,7 +11,7 @@ double stirling_rest(double x);
 // R'(x) = ψ(x) − log x.
 double stirling_slope(double x);
 
-// log k! − k·log k + k.
+// log k! − k·log k + k, for a whole k ≥ 0.
 double factorial_rest(double k);
 
 // v − u − u·log(v/u), from gap = v − u. `log_v` serves where v has overflowed or underflowed.

@@ -383,6 +383,36 @@ def test_batches_broadcast():
 
 
 @pytest.mark.parametrize(
+    ("first", "second", "points"),
+    [
+        ((5000,), (), (5000,)),
+        ((3, 1), (4,), ()),
+        ((3, 1), (1,), (2, 1, 900)),
+        ((3,), (3,), (5000, 3)),
+        ((2, 1), (3,), (40, 1, 1)),
+        ((1,), (2, 1), (2, 0)),
+    ],
+    ids=str,
+)
+def test_densities_and_entropies_broadcast(first, second, points):
+    rng = np.random.default_rng(0)
+    a, b, x = rng.uniform(0.5, 3, first), rng.uniform(0.5, 3, second), rng.integers(-1, 9, points)
+    gamma, poisson = stats.gamma(a, scale=1 / b), stats.poisson(a * b)
+    mixture = D.Mixture([0.5, 0.5], [D.Normal(a, b)] * 2)
+    for own, expected in (
+        (D.Gamma(a, b).log_prob(x), gamma.logpdf(x)),
+        (D.Poisson(a * b).log_prob(x), poisson.logpmf(x)),
+        (mixture.log_prob(x), stats.norm(a, b).logpdf(x)),
+        (D.Gamma(a, b).entropy(), gamma.entropy()),
+    ):
+        np.testing.assert_allclose(own, expected, rtol=1e-12, atol=1e-13, strict=True)
+    vectors = D.MultivariateNormal(np.stack([a, -a], -1), np.eye(2))
+    np.testing.assert_allclose(
+        vectors.log_prob(np.stack([x, -x], -1)), 2 * stats.norm(a).logpdf(x), rtol=1e-12
+    )
+
+
+@pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: D.Normal(0, [1, -1]), "scale must be positive and finite, but element 1 is -1"),
