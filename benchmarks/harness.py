@@ -66,6 +66,10 @@ def duration(seconds: float) -> str:
     return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
 
 
+def ratio(x: float) -> str:
+    return f"{x:.1f}x" if x >= 0.1 else f"{x:.1g}x"
+
+
 def print_header(title: str) -> None:
     print(f"\n### {title}\n")
     print("| Work | kldiv | Ratio to the fastest peer | Target | Peers: time, ratio, error |")
@@ -87,9 +91,9 @@ def report(work: Work) -> None:
     cells = [
         work.name,
         duration(ours) + extras["kldiv"] + (f" (read: {duration(read)})" if read else ""),
-        f"**{times[peers[0]] / ours:.1f}x**",
+        f"**{ratio(times[peers[0]] / ours)}**",
         work.target,
-        "; ".join(f"{p} {duration(times[p])}, {times[p] / ours:.1f}x{extras[p]}" for p in peers),
+        "; ".join(f"{p} {duration(times[p])}, {ratio(times[p] / ours)}{extras[p]}" for p in peers),
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -41,16 +41,22 @@ class LogDensities {
     std::vector<double> result(static_cast<std::size_t>(total_));
     const std::int64_t step = of_many_laws_ != nullptr ? 1 : period_;
     const std::int64_t length = total_ / step;
-    const std::int64_t most = of_one_law_ != nullptr && step == 1 ? 16384 : 2048;
-    const int threads = batch_.calls_back || total_ <= most ? 1 : cpu::available_threads();
-    cpu::parallel_for((length + most - 1) / most * step, threads, [&](std::int64_t part) {
-      const std::int64_t start = part / step * most;
-      const Run run{start * step + part % step, step, std::min(most, length - start)};
-      const auto count = static_cast<std::size_t>(run.count);
-      if (step == 1 || count == 1) return evaluate(run, {&result[run.first], count});
-      std::vector<double> own(count);
-      evaluate(run, own);
-      for (std::int64_t i = 0; i < run.count; ++i) result[run.first + i * step] = own[i];
+    // A strided run is short, so that the next law finds its lines in the cache.
+    const std::int64_t most = step > 1 ? 256 : of_one_law_ != nullptr ? 16384 : 2048;
+    const std::int64_t runs = (length + most - 1) / most * step;
+    const int threads = batch_.calls_back || total_ <= 2048 ? 1 : cpu::available_threads();
+    cpu::parallel_for(threads, threads, [&](std::int64_t thread) {
+      std::vector<double> points;
+      std::vector<double> own;
+      for (std::int64_t i = runs * thread / threads; i < runs * (thread + 1) / threads; ++i) {
+        cpu::check_interruption();
+        const std::int64_t start = i / step * most;
+        const Run run{start * step + i % step, step, std::min(most, length - start)};
+        const auto count = static_cast<std::size_t>(run.count);
+        own.resize(step > 1 ? count : 0);
+        evaluate(run, points_of(run, points), {step > 1 ? own.data() : &result[run.first], count});
+        for (std::int64_t j = 0; j < std::ssize(own); ++j) result[run.first + j * step] = own[j];
+      }
     });
     return {shape_, std::move(result)};
   }
@@ -72,9 +78,7 @@ class LogDensities {
     return storage;
   }
 
-  void evaluate(Run run, std::span<double> result) const {
-    std::vector<double> copied;
-    const std::span<const double> points = points_of(run, copied);
+  void evaluate(Run run, std::span<const double> points, std::span<double> result) const {
     if (of_one_law_ != nullptr) {
       of_one_law_(batch_.columns(run.first, shape_), points, result);
     } else if (of_many_laws_ != nullptr) {

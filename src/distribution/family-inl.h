@@ -38,12 +38,13 @@ KLDIV_INLINE void fill_lanes(double* result, std::int64_t count, const F& f) {
 }
 
 // `Self` has kName, kParameters, draw(Random&), outline(), and its log-density: at(Point), or
-// inside(x) as a template over points within the support, or both where that has edges. It may have
+// inside(x) as a template over points within kInside, or both where that has edges. It may have
 // entropy(), check(), and closed_kl(p, q) as a template over lanes.
 template <class Self, std::size_t N, Space::Type Type = Space::Type::reals>
 class ScalarFamily : public Univariate {
  public:
   static constexpr bool kVectorEvents = false;
+  static constexpr Interval kInside{-kInfinity, kInfinity};
 
   static Values<double, N> read(const Columns& columns, std::int64_t law = 0) {
     Values<double, N> values;
@@ -93,10 +94,10 @@ class ScalarFamily : public Univariate {
   {
     using V = Points::V;
     const Self law = std::make_from_tuple<Self>(read(columns));
-    const Interval support = law.outline().support[0];
     fill_lanes<V>(result.data(), std::ssize(result), [&](std::int64_t first) KLDIV_LAMBDA {
       const V x = lanes_of<V>({points.data(), 1}, first, std::ssize(points));
-      V value = nan_where(!(x > V(support.low) && x < V(support.high)), law.inside(Points{x}));
+      V value = nan_where(!(x > V(Self::kInside.low) && x < V(Self::kInside.high)),
+                          law.inside(Points{x}));
       if (!all(abs(value) < V(kInfinity))) [[unlikely]]
         value = law.mended(x, value);
       return value;

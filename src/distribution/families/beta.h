@@ -1,5 +1,6 @@
 struct Beta final : ScalarFamily<Beta, 2> {
   static constexpr std::string_view kName = "Beta";
+  static constexpr Interval kInside{0, 1};
   static constexpr std::array<ParameterRule, 2> kParameters{
       {{"concentration1", Domain::positive}, {"concentration0", Domain::positive}}};
 

@@ -1,5 +1,6 @@
 struct Exponential final : ScalarFamily<Exponential, 1> {
   static constexpr std::string_view kName = "Exponential";
+  static constexpr Interval kInside{0, kInfinity};
   static constexpr std::array<ParameterRule, 1> kParameters{{{"rate", Domain::positive}}};
 
   explicit Exponential(double rate) : ScalarFamily({rate}), rate(rate) {}

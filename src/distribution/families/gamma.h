@@ -1,5 +1,6 @@
 struct Gamma final : ScalarFamily<Gamma, 2> {
   static constexpr std::string_view kName = "Gamma";
+  static constexpr Interval kInside{0, kInfinity};
   static constexpr std::array<ParameterRule, 2> kParameters{
       {{"concentration", Domain::positive}, {"rate", Domain::positive}}};
 

@@ -1,5 +1,6 @@
 struct LogNormal final : ScalarFamily<LogNormal, 2> {
   static constexpr std::string_view kName = "LogNormal";
+  static constexpr Interval kInside{0, kInfinity};
   static constexpr auto kParameters = Normal::kParameters;
 
   LogNormal(double loc, double scale) : ScalarFamily({loc, scale}), normal(loc, scale) {}

@@ -1,5 +1,6 @@
 struct Weibull final : ScalarFamily<Weibull, 2> {
   static constexpr std::string_view kName = "Weibull";
+  static constexpr Interval kInside{0, kInfinity};
   static constexpr std::array<ParameterRule, 2> kParameters{
       {{"scale", Domain::positive}, {"concentration", Domain::positive}}};
 
