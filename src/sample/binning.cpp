@@ -11,6 +11,7 @@
 #include "distribution/law.h"
 #include "io/cells.h"
 #include "sample/precision.h"
+#include "sample/select.h"
 
 namespace kldiv {
 namespace {
@@ -28,7 +29,7 @@ std::vector<double> quantile_marks(std::vector<double>& values, std::int64_t bin
     ranges.pop_back();
     if (high - low < 2) continue;
     const std::int64_t middle = (low + high) / 2;
-    if (at(middle) < at(high)) std::nth_element(at(low), at(middle), at(high));
+    if (at(middle) < at(high)) select_nth(at(low), at(middle), at(high));
     marks[middle] = *at(middle);
     ranges.insert(ranges.end(), {{low, middle}, {middle, high}});
   }

@@ -8,6 +8,7 @@
 
 #include "cpu/threads.h"
 #include "distribution/special.h"
+#include "sample/select.h"
 
 namespace kldiv {
 
@@ -121,8 +122,8 @@ void Tree::build(std::size_t node, std::span<Keyed> items, std::int32_t first,
   const std::int32_t half = ((count + kLeaf - 1) / kLeaf + 1) / 2 * kLeaf;
   if (dim_ > 1) {  // Otherwise they are sorted.
     for (Keyed& item : items) item.key = points[item.index * dim_ + widest];
-    std::nth_element(items.begin(), items.begin() + half, items.end(),
-                     [](const Keyed& x, const Keyed& y) { return x.key < y.key; });
+    select_nth(items.begin(), items.begin() + half, items.end(),
+               [](const Keyed& x) { return x.key; });
   }
   build(2 * node, items.first(static_cast<std::size_t>(half)), first, points, depth + 1, deferred);
   build(2 * node + 1, items.subspan(static_cast<std::size_t>(half)), first + half, points,
