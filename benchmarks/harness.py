@@ -58,7 +58,7 @@ def measure(calls: dict[str, Call]) -> dict[str, float]:
         for name, call in calls.items():
             if len(times[name]) < 2 or sum(times[name]) < ROUNDS * TURN:
                 times[name] += sample(call)
-    return {name: statistics.median(samples) for name, samples in times.items()}
+    return {name: statistics.median_low(samples) for name, samples in times.items()}
 
 
 def duration(seconds: float) -> str:

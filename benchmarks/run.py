@@ -2,7 +2,9 @@
 
 import argparse
 import re
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
+from multiprocessing import get_context
 
 import arrays
 import command
@@ -28,6 +30,14 @@ SUITES: dict[str, Suite] = {
 }
 
 
+def run_suite(title: str, pattern: re.Pattern[str]) -> None:
+    works = SUITES[title](lambda name: bool(pattern.search(title) or pattern.search(name)))
+    for index, work in enumerate(works):
+        if index == 0:
+            print_header(title)
+        report(work)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -35,14 +45,11 @@ def main() -> None:
     )
     pattern = re.compile(parser.parse_args().pattern)
     versions = ", ".join(f"{peer} {version(peer)}" for peer in PEERS)
-    print(f"{THREADS} threads, {kldiv.instruction_set()}; {versions}.")
-    for title, suite in SUITES.items():
-        every = bool(pattern.search(title))
-        works = suite(lambda name, every=every: every or bool(pattern.search(name)))
-        for index, work in enumerate(works):
-            if index == 0:
-                print_header(title)
-            report(work)
+    print(f"Threads: {THREADS}, {kldiv.instruction_set()}; {versions}.", flush=True)
+    # Late in a long process, torch.compile's f64 logarithms can run 20 times slower.
+    for title in SUITES:
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            process.submit(run_suite, title, pattern).result()
 
 
 if __name__ == "__main__":
