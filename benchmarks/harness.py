@@ -1,6 +1,7 @@
 """Times kldiv beside its peers in one run, and prints the results as rows of a Markdown table."""
 
 import ctypes
+import gc
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -56,7 +57,7 @@ def measure(calls: dict[str, Call]) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(ROUNDS):
         for name, call in calls.items():
-            if len(times[name]) < 2 or sum(times[name]) < ROUNDS * TURN:
+            if len(times[name]) < 3 or sum(times[name]) < ROUNDS * TURN:
                 times[name] += sample(call)
     return {name: statistics.median_low(samples) for name, samples in times.items()}
 
@@ -76,7 +77,13 @@ def print_header(title: str) -> None:
     print("|---|---|---|---|---|")
 
 
+def release_memory() -> None:
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+
+
 def report(work: Work) -> None:
+    release_memory()  # What earlier work left in the heap adds up to more than 20 GB.
     extras = {}
     for name, call in work.calls.items():
         result = call()  # Also compiles and warms
@@ -104,7 +111,7 @@ def added_memory(call: Call) -> str:
     def kilobytes(field: str) -> int:
         return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
 
-    ctypes.CDLL(None).malloc_trim(0)
+    release_memory()
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far
     before = kilobytes("VmRSS")
     call()
