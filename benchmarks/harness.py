@@ -72,7 +72,7 @@ def ratio(x: float) -> str:
 
 
 def print_header(title: str) -> None:
-    print(f"\n### {title}\n")
+    print(f"\n## {title}\n")
     print("| Work | kldiv | Ratio to the fastest peer | Target | Peers: time, ratio, error |")
     print("|---|---|---|---|---|")
 
