@@ -60,7 +60,8 @@ class Stage {
       tile.out[side] = {direct ? reinterpret_cast<T*>(gradient.row(row)) + first : out_[side],
                         out_[side] + body};
       if (gradient.data == nullptr) continue;
-      tile.out_ahead[side] = lookahead(gradient, gradient.row(row) + first * gradient.class_stride, 512);
+      tile.out_ahead[side] =
+          lookahead(gradient, gradient.row(row) + first * gradient.class_stride, 512);
     }
     return completed(tile);
   }

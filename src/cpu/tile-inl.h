@@ -85,7 +85,13 @@ struct Tile {
   }
 
   KLDIV_INLINE Tile swapped() const {
-    return {{in[1], in[0]}, {out[1], out[0]}, ahead, steps, one_row, bf16, {out_ahead[1], out_ahead[0]}};
+    return {{in[1], in[0]},
+            {out[1], out[0]},
+            ahead,
+            steps,
+            one_row,
+            bf16,
+            {out_ahead[1], out_ahead[0]}};
   }
 
   KLDIV_INLINE V at(std::size_t side, int step) const {
@@ -161,7 +167,7 @@ struct Tile {
   std::array<Lookahead, 2> ahead;
   int steps;
   bool one_row;
-  bool bf16 = false;  // Both inputs, which are then widened as they are loaded
+  bool bf16 = false;                     // Both inputs, which are then widened as they are loaded
   std::array<Lookahead, 2> out_ahead{};  // The gradients' own memory, even if `out` is a buffer
 };
 
