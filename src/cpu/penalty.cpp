@@ -67,6 +67,31 @@ class TokenRun {
   bool repeated_ = false;
 };
 
+// The last three may be null.
+template <class T>
+struct TokenArrays {
+  const T* logp;
+  const T* logp_ref;
+  const T* logp_old;
+  const T* weights;
+  T* values;
+  T* gradient;
+};
+
+template <class V>
+KLDIV_INLINE void run_tokens(TokenArrays<Scalar<V>> x, int count, PenaltyForm form) {
+  for (int i = 0; i < count; i += kLanes<V>) {
+    auto [value, slope] =
+        penalty(load<V>(x.logp + i), load<V>(x.logp_ref + i), load<V>(x.logp_old + i), form);
+    if (x.weights != nullptr) {
+      value = weighted(load<V>(x.weights + i), value);
+      slope = weighted(load<V>(x.weights + i), slope);
+    }
+    if (x.values != nullptr) store(value, x.values + i);
+    if (x.gradient != nullptr) store(slope, x.gradient + i);
+  }
+}
+
 template <class V>
 void penalties_in(const View& logp, const View& logp_ref, const std::optional<MutableView>& values,
                   const PenaltyOptions& options, const std::optional<MutableView>& gradient,
@@ -87,25 +112,14 @@ void penalties_in(const View& logp, const View& logp_ref, const std::optional<Mu
     auto* const value_out = runs[3].begin_write(values);
     const auto* const weights = options.weights ? runs[5].read(*options.weights) : nullptr;
     auto* const gradient_out = runs[4].begin_write(gradient);
-    const auto run = [=](PenaltyForm form) KLDIV_LAMBDA {
-      for (int i = 0; i < count; i += kLanes<V>) {
-        auto [value, slope] =
-            penalty(load<V>(own + i), load<V>(reference + i), load<V>(old + i), form);
-        if (weights != nullptr) {
-          value = weighted(load<V>(weights + i), value);
-          slope = weighted(load<V>(weights + i), slope);
-        }
-        if (value_out != nullptr) store(value, value_out + i);
-        if (gradient_out != nullptr) store(slope, gradient_out + i);
-      }
-    };
+    const TokenArrays<Scalar<V>> arrays{own, reference, old, weights, value_out, gradient_out};
     // The compiler folds the defaults into loops of their own.
     if (form == kDefaultValue) {
-      run(kDefaultValue);
+      run_tokens<V>(arrays, count, kDefaultValue);
     } else if (form == kDefaultGradient) {
-      run(kDefaultGradient);
+      run_tokens<V>(arrays, count, kDefaultGradient);
     } else {
-      run(form);
+      run_tokens<V>(arrays, count, form);
     }
     runs[3].end_write(values);
     runs[4].end_write(gradient);

@@ -65,6 +65,13 @@ double check(const Distribution& p, const Distribution& q, Quantity quantity,
   return has_unit && options.base != std::numbers::e ? 1 / std::log(options.base) : 1;
 }
 
+void check_room(std::int64_t count, std::span<double> values, std::span<double> errors) {
+  if (std::ssize(values) != count || (!errors.empty() && std::ssize(errors) != count)) {
+    throw Error(fmt::format("divergence: there are {} pairs, but room for {} values and {} errors.",
+                            count, values.size(), errors.size()));
+  }
+}
+
 template <class F>
 void for_each_non_finite(std::span<const double> values, const F& f) {
   if (std::isfinite(linear::sum_of_squares(values))) return;  // Far quicker than the loop
@@ -121,10 +128,7 @@ Divergence divergence(const Distribution& p, const Distribution& q, Quantity qua
   const double unit = check(p, q, quantity, options);
   const Shape shape = broadcast_shape(p, q);
   const std::int64_t count = element_count(shape);
-  if (std::ssize(values) != count || (!errors.empty() && std::ssize(errors) != count)) {
-    throw Error(fmt::format("divergence: there are {} pairs, but room for {} values and {} errors.",
-                            count, values.size(), errors.size()));
-  }
+  check_room(count, values, errors);
   const Distribution::Batch& first = p.batch();
   const Distribution::Batch& second = q.batch();
   const bool alike =
